@@ -51,12 +51,14 @@ def check_header(table: pd.DataFrame) -> None:
 
 def _check_separator(label: str, cell: str, table: pd.DataFrame) -> None:
     for separator, option in [(";", "';'"), ("\t", r"'\t'"), ("|", "'|'"), (",", "','"), (" ", r"r'\s+'")]:
-        in_cells = separator in cell or (separator == ";" and isinstance(table.index, pd.MultiIndex))
+        in_cells = separator in cell or (separator in ";\t" and not isinstance(table.index, pd.RangeIndex))
         if separator in label and in_cells and (table.shape[1] == 1 or separator in ";\t|"):
+            # Decimal commas split each line, and pandas puts all but the last piece in the index.
             commas = separator != "," and not isinstance(table.index, pd.RangeIndex)
+            shown = f", as in {cell[:60]!r}" if separator in cell else ""
             raise ValueError(
-                f"Column {label[:60]!r} holds several fields, as in {cell[:60]!r}. Read the file with "
-                f"pd.read_csv(..., sep={option})" + (", and decimal=',' if it has decimal commas." if commas else ".")
+                f"Column {label[:60]!r} holds several fields{shown}. Read the file with pd.read_csv(..., sep={option})"
+                + (", adding decimal=',' and thousands=... if its numbers are written so." if commas else ".")
             )
 
 
@@ -67,8 +69,8 @@ def _header_is_data(table: pd.DataFrame) -> bool:
     numbers = pd.to_numeric([re.sub(r"(\.\d+)\.\d+$", r"\1", label) for label in numeric], errors="coerce")
     if len(numeric) < 2 or len(table) < 2 or np.isnan(numbers).any():
         return False
-    if all(label.isdecimal() for label in table.columns) and np.ptp(numbers) < 2 * table.shape[1]:
-        return False  # Numbered columns.
+    if all(label.isdecimal() for label in table.columns) or (len(numbers) > 3 and (np.diff(numbers) > 0).all()):
+        return False  # Column numbers, years, wavelengths.
     for label, number in zip(numeric, numbers):
         values = pd.Series(as_floats(table[label]))
         if not abs(number - values.mean()) <= 10 * values.std() + 1:
@@ -90,13 +92,15 @@ def _number_remedy(cells: pd.Series, texts: list[str], numbers: list[str]) -> tu
     """A telling value among `texts`, the distinct values of `cells`, and how to read it as a number."""
     written = [text for text in numbers if not _PLAIN.fullmatch(text)]
     grouped = [match for text in written if (match := _GROUPED.fullmatch(text))]
-    if grouped and len(grouped) == len(written) and grouped[0]["mark"] != ".":
-        other = " (or decimal=',' if that is a decimal comma)" if grouped[0]["mark"] == "," else ""
+    all_grouped = bool(grouped) and len(grouped) == len(written)
+    if all_grouped and grouped[0]["mark"] != "." and not any((match["fraction"] or ".")[0] == "," for match in grouped):
+        ambiguous = grouped[0]["mark"] == "," and not any(match["fraction"] for match in grouped)
+        other = " (or decimal=',' if that is a decimal comma)" if ambiguous else ""
         return written[0], f"Use pd.read_csv(..., thousands={grouped[0]['mark']!r}){other}"
     if commas := [text for text in written if re.fullmatch(r"[-+]?[\d.'’\s]*,\d+([eE][-+]?\d+)?", text)]:
         marks = [match["mark"] for match in grouped if match["mark"] != ","]
         return commas[0], "Use pd.read_csv(..., decimal=','" + (f", thousands={marks[0]!r})" if marks else ")")
-    if grouped and len(grouped) == len(written):
+    if all_grouped:
         return written[0], "Use pd.read_csv(..., thousands='.', decimal=',')"
     if written:
         return written[0], "Strip the signs or units, as with pd.read_csv(..., converters=...)"
@@ -106,7 +110,7 @@ def _number_remedy(cells: pd.Series, texts: list[str], numbers: list[str]) -> tu
     if words[0] == str(cells.name):
         return words[0], "A header is among the rows: leave it out with pd.read_csv(..., skiprows=[<its line>])"
     if rows.tolist() == [0]:
-        return words[0], "If the first row gives units or labels, use pd.read_csv(..., skiprows=[1]) or header=1"
+        return words[0], "If the first row gives units, use pd.read_csv(..., skiprows=[1]); if it is a gap, na_values"
     if rows[0] >= len(cells) - 3:
         return words[0], "If the file ends in totals or notes, use pd.read_csv(..., skipfooter=<lines>)"
     return words[0], "If such cells mean missing, list them in pd.read_csv(..., na_values=[...])"

@@ -162,7 +162,7 @@ def _subsample(cells: list[pd.Series], columns: list[Column], rows: np.ndarray, 
             priority[~series.iloc[rows].duplicated().to_numpy()] = -1
         elif column.kind == "continuous":
             values = as_floats(series)[rows]
-            priority[[0, np.argmax(values != values[0])]] = -1
+            priority[[0, int(np.argmax(values != values[0]))]] = -1
     return rows[np.sort(np.argpartition(priority, size)[:size])]
 
 # %% ../../nbs/api/table/09_read.ipynb #c65cea9a
@@ -321,7 +321,10 @@ def read_table(
     if keep.sum() < MIN_ROWS:
         _check_rows(int(keep.sum()), sum(series.nunique() > 1 for series in cells), account)
     rows = np.flatnonzero(_tame_rows(cells, labels, kinds, keep) if outliers == "drop" else keep)
-    columns = [describe_column(label, one.iloc[rows], *said) for label, one, *said in zip(labels, cells, kinds, limits)]
+    columns = [
+        describe_column(label, one.iloc[rows], kind, pair)
+        for label, one, kind, pair in zip(labels, cells, kinds, limits)
+    ]
     width = _check_columns(columns, limits)
     _check_rows(len(rows), width, account)
     if max_rows < minimum_rows(width):
