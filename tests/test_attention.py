@@ -126,9 +126,28 @@ def test_torch_compile_takes_it_as_one_graph(backend, compiler):
 @pytest.mark.parametrize("most_kept", [0, 2**25])
 def test_the_torch_path_over_many_chunks_with_and_without_kept_weights(monkeypatch, most_kept):
     monkeypatch.setattr(torch_path, "_MOST_KEPT", most_kept)
-    monkeypatch.setattr(torch_path, "_CPU_CHUNK", 2**13 // torch.get_num_threads())
+    monkeypatch.setattr(torch_path, "_CPU_CHUNK", 2**14 // torch.get_num_threads())
     problem = Case(5, 2, 60, 60, 8, bias=True, layout="learner").make(torch.float64, "cpu")
     assert_matches_float64(run(attention("torch"), *problem), problem)
+
+
+@backends
+@pytest.mark.parametrize("wanted", range(4), ids=["q", "k", "v", "bias"])
+def test_one_input_alone_can_ask_for_its_gradient(backend, wanted):
+    q, k, v, mask, bias, d_out = problem = Case(2, 1, 9, 9, 8, bias=True).make(torch.float32)
+    expected = run(reference_attention, *problem)[1 + wanted]
+    only = (q, k, v, bias)[wanted].requires_grad_()
+    (gradient,) = torch.autograd.grad(dag_attention(q, k, v, bias=bias, backend=backend), only, d_out)
+    torch.testing.assert_close(gradient, expected)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_the_torch_path_never_reads_its_empty_buffers(monkeypatch, case):
+    problem = case.make(torch.float32)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "empty_like", lambda x, **options: torch.full_like(x, torch.nan, **options))
+        results = run(attention("torch"), *problem)
+    assert_matches_float64(results, problem)
 
 
 def test_the_torch_path_has_first_and_second_derivatives():

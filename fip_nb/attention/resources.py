@@ -23,7 +23,7 @@ from triton.compiler import ASTSource
 from .backward import backward_kernel, bias_kernel, delta_kernel
 from .configs import Config
 from .forward import forward_kernel
-from .launch import constants
+from .launch import constants, options
 
 # %% ../../nbs/api/attention/10_resources.ipynb #63dbed2e
 SHARED_MEMORY_LIMIT = {80: 163 * 1024, 90: 227 * 1024}
@@ -44,8 +44,7 @@ def kernel_source(kernel: Any, config: Config) -> ASTSource:
 
 # %% ../../nbs/api/attention/10_resources.ipynb #5cb2862b
 def _measure(kernel: Any, config: Config, architecture: int) -> dict[str, Any]:
-    options = {"num_warps": config.warps, "num_stages": 1}
-    compiled = triton.compile(kernel_source(kernel, config), GPUTarget("cuda", architecture, 32), options)
+    compiled = triton.compile(kernel_source(kernel, config), GPUTarget("cuda", architecture, 32), options(config))
     with tempfile.TemporaryDirectory() as folder:
         binary = Path(folder, "kernel.cubin")
         binary.write_bytes(compiled.asm["cubin"])

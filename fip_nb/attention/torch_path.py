@@ -17,7 +17,7 @@ from .reference import reference_attention, triangular_mask
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #7c985a04
 LOG2_E = math.log2(math.e)
-_BAND_ROWS = 28
+_KEY_STEP = 16
 
 
 class _Band(NamedTuple):
@@ -26,15 +26,18 @@ class _Band(NamedTuple):
     offset: Tensor
 
 
-def _bands(mask: Tensor, offset: Tensor) -> list[_Band]:
+def _bands(mask: Tensor, offset: Tensor, size: int) -> list[_Band]:
     queries, keys = mask.shape
-    count = round(queries / _BAND_ROWS)
-    if count < 2 or not mask.is_cpu:  # Reading the mask would stall a GPU.
+    height = 32 if size <= 16 else 64  # Each band reads the keys again, which costs more with wide heads.
+    edges = [0, *range(height, queries - height // 2 + 1, height), queries]
+    if len(edges) == 2 or not mask.is_cpu:  # Reading the mask would stall a GPU.
         return [_Band(slice(0, queries), slice(0, keys), offset)]
-    reach = (mask * torch.arange(1, keys + 1, device=mask.device)).amax(1).tolist()
+    reach = (mask * torch.arange(keys, device=mask.device)).amax(1).tolist()
     reach[-1] = keys
-    edges = [queries * i // count for i in range(count + 1)]
-    spans = [(slice(start, stop), slice(0, max(1, *reach[start:stop]))) for start, stop in pairwise(edges)]
+    spans = [
+        (slice(start, stop), slice(0, min(keys, (max(reach[start:stop]) // _KEY_STEP + 1) * _KEY_STEP)))
+        for start, stop in pairwise(edges)
+    ]
     return [_Band(rows, seen, offset[:, rows, seen].contiguous()) for rows, seen in reversed(spans)]
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #7a0350d5
@@ -56,48 +59,64 @@ def _weights(q: Tensor, k: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
     return weights.mul_(total.clamp_(min=1).reciprocal_()), normalised
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #5acd5d4d
-_CPU_CHUNK, _GPU_CHUNK = 2**18, 2**26
+_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**26
 
 
 def _chunks(q: Tensor, bands: list[_Band]) -> list[slice]:
     batch, heads, _, size = q.shape
     _, rows, keys = bands[0].offset.shape
     budget = _CPU_CHUNK * torch.get_num_threads() if q.is_cpu else _GPU_CHUNK
-    step = max(1, budget // (heads * max(rows, size) * max(keys, size)))
+    step = max(1, budget // (heads * (rows + 4 * size) * max(keys, size)))
     return [slice(start, start + step) for start in range(0, batch, step)]
 
 
 def _stack(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32)).flatten(0, 1)
+    return x.to(torch.promote_types(x.dtype, torch.float32)).contiguous().flatten(0, 1)
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.bmm(b.mT, a.mT).mT if b.shape[-1] < 16 <= a.shape[-2] else torch.bmm(a, b)
+def _write_product(target: Tensor, a: Tensor, b: Tensor, scale: float = 1.0, add: bool = False) -> None:
+    "Write `scale * a @ b`, for stacks `a` and `b`, into the unstacked `target`, or add it."
+    narrow = b.shape[-1] < 16 <= a.shape[-2]
+    if not narrow and target.is_contiguous() and target.dtype == a.dtype:
+        target.flatten(0, 1).baddbmm_(a, b, beta=int(add), alpha=scale)
+        return
+    product = (torch.bmm(b.mT, a.mT).mT if narrow else torch.bmm(a, b)).unflatten(0, target.shape[:2])
+    if add:
+        target.add_(product, alpha=scale)
+    else:
+        torch.mul(product, scale, out=target)
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #31cc1fa6
 def _forward(
     q: Tensor, k: Tensor, v: Tensor, bands: list[_Band], chunks: list[slice], keep: bool
 ) -> tuple[Tensor, list[Tensor]]:
     "The output and, if `keep`, the results of `_weights` in the order of their making."
-    out = torch.empty_permuted(q.shape, (0, 2, 1, 3), dtype=q.dtype, device=q.device)
+    out = torch.empty_like(q)
     kept: list[Tensor] = []
     for chunk in chunks:
         q_stack, k_stack, v_stack = (_stack(x[chunk]) for x in (q, k, v))
         for rows, keys, offset in bands:
             weights, normalised = _weights(q_stack[:, rows], k_stack[:, keys], offset)
-            out[chunk, :, rows] = _product(weights, v_stack[:, keys]).unflatten(0, (-1, q.shape[1]))
+            _write_product(out[chunk, :, rows], weights, v_stack[:, keys])
             if keep:
                 kept += [weights, normalised]
     return out, kept
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #af0599cc
 def _backward(
-    d_out: Tensor, q: Tensor, k: Tensor, v: Tensor, bands: list[_Band], chunks: list[slice], kept: list[Tensor]
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    "The gradients of q, k, v and the bias."
-    by_head, scale = (-1, q.shape[1]), q.shape[-1] ** -0.5
-    d_q, d_k, d_v = (torch.empty_like(x) for x in (q, k, v))
-    d_bias = bands[0].offset.new_zeros(*q.shape[1:3], k.shape[2])
+    d_out: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    bands: list[_Band],
+    chunks: list[slice],
+    kept: list[Tensor],
+    with_keys: bool,
+) -> tuple[Tensor | None, ...]:
+    "The gradients of q, k, v and the bias; those of k and v only if `with_keys`."
+    scale, dtype = q.shape[-1] ** -0.5, bands[0].offset.dtype
+    d_q, d_k, d_v = (torch.empty_like(x, dtype=dtype) for x in (q, k, v))
+    d_bias = d_q.new_zeros(*q.shape[1:3], k.shape[2])
     saved = zip(kept[::2], kept[1::2])
     for chunk in chunks:
         q_stack, k_stack, v_stack, d_stack = (_stack(x[chunk]) for x in (q, k, v, d_out))
@@ -106,15 +125,12 @@ def _backward(
             weights, normalised = next(saved) if kept else _weights(q_band, k_band, offset)
             d_scores = torch.bmm(d_band, v_stack[:, keys].mT).mul_(weights)
             d_scores.addcmul_(weights, d_scores.sum(-1, keepdim=True).mul_(normalised), value=-1)
-            d_bias[:, rows, keys].add_(d_scores.unflatten(0, by_head).sum(0))
-            d_q[chunk, :, rows] = _product(d_scores, k_band).mul_(scale).unflatten(0, by_head)
-            if index == 0:
-                k_sum, v_sum = _product(d_scores.mT, q_band), _product(weights.mT, d_band)
-            else:
-                k_sum[:, keys].add_(_product(d_scores.mT, q_band))
-                v_sum[:, keys].add_(_product(weights.mT, d_band))
-        d_k[chunk], d_v[chunk] = k_sum.mul_(scale).unflatten(0, by_head), v_sum.unflatten(0, by_head)
-    return d_q, d_k, d_v, d_bias
+            d_bias[:, rows, keys].add_(d_scores.view(-1, *offset.shape).sum(0))
+            _write_product(d_q[chunk, :, rows], d_scores, k_band, scale)
+            if with_keys:
+                _write_product(d_k[chunk, :, keys], d_scores.mT, q_band, scale, add=index > 0)
+                _write_product(d_v[chunk, :, keys], weights.mT, d_band, add=index > 0)
+    return (d_q, d_k, d_v, d_bias) if with_keys else (d_q, None, None, d_bias)
 
 # %% ../../nbs/api/attention/02_torch_path.ipynb #21986f1d
 _MOST_KEPT = 2**25
@@ -123,7 +139,7 @@ _MOST_KEPT = 2**25
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor, mask: Tensor, training: bool) -> Tensor:
-        ctx.bands = _bands(mask, torch.where(mask, bias * LOG2_E, -math.inf))
+        ctx.bands = _bands(mask, torch.where(mask, bias * LOG2_E, -math.inf), q.shape[-1])
         ctx.chunks = _chunks(q, ctx.bands)
         keep = training and len(q) * sum(band.offset.numel() for band in ctx.bands) <= _MOST_KEPT
         out, kept = _forward(q, k, v, ctx.bands, ctx.chunks, keep)
@@ -135,7 +151,8 @@ class _Attention(torch.autograd.Function):
         q, k, v, bias, mask, *kept = ctx.saved_tensors
         with torch.autocast(q.device.type, enabled=False):
             if not torch.is_grad_enabled():
-                return *_backward(d_out, q, k, v, ctx.bands, ctx.chunks, kept), None, None
+                with_keys = any(ctx.needs_input_grad[1:3])
+                return *_backward(d_out, q, k, v, ctx.bands, ctx.chunks, kept, with_keys), None, None
             _, pull_back, *_ = torch.func.vjp(lambda q, k, v, bias: _formula(q, k, v, mask, bias), q, k, v, bias)
             return *pull_back(d_out), None, None
 
