@@ -22,23 +22,22 @@ from .transformer import CausalTransformer, PaperTransformer, Transformer, chunk
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #4981a90a
 @dataclass
 class Part:
-    """A float64 network whose query q, times `scales[q]`, serves `variables[q]`. Its inputs stay within `box`."""
+    """A float64 network whose query q, times `scales[q]`, serves `variables[q]`."""
 
     network: Transformer
     variables: Tensor
     scales: Tensor
-    box: Tensor
 
-    def __call__(self, inputs: Tensor, variable: int) -> Tensor:
+    def __call__(self, inputs: Tensor, variable: int, box: Tensor) -> Tensor:
         query = (self.variables == variable).nonzero()[:, 0]
         chunks = inputs.split(chunk_rows(self.network, 1))
         return self.scales[query] * torch.cat(
-            [self.network(chunk.clamp(*self.box)[:, None], query)[:, 0] for chunk in chunks]
+            [self.network(chunk.clamp(*box)[:, None], query)[:, 0] for chunk in chunks]
         )
 
     def tensors(self) -> dict[str, Tensor]:
         weights = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
-        return weights | {"variables": self.variables, "scales": self.scales, "box": self.box}
+        return weights | {"variables": self.variables, "scales": self.scales}
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Tensor], *, paper: bool) -> "Part":
@@ -46,11 +45,12 @@ class Part:
         mask = weights["mask"].cpu()
         network = PaperTransformer(mask) if paper else CausalTransformer(mask, outputs=weights["omega"].shape[-1])
         network.load_state_dict(weights, assign=True)
-        return cls(network.requires_grad_(False), tensors["variables"], tensors["scales"], tensors["box"])
+        return cls(network.requires_grad_(False), tensors["variables"], tensors["scales"])
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #ccfd7ea2
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]
 _ROLES = ("location", "logits", "spread", "paper")
+_FIELDS = ("levels", "sees", "line", "products", "box", "knots", "limits")
 
 
 @dataclass
@@ -58,12 +58,15 @@ class FixedPoint:
     """A fitted SCM over variables in causal order, in float64.
 
     `sees[j, i]` is true where mechanism i reads variable j. `line` maps a one and the input slots to the output slots.
-    `knots` and `limits` have a row per variable. `parts` holds the networks by role.
+    A row of `products` is a variable, two input slots and the weight of their product. Products and networks see
+    their inputs held within `box`. `knots` and `limits` have a row per variable. `parts` holds the networks by role.
     """
 
     levels: Tensor
     sees: Tensor
     line: Tensor
+    products: Tensor
+    box: Tensor
     knots: Tensor
     limits: Tensor
     parts: dict[str, Part]
@@ -73,19 +76,23 @@ class FixedPoint:
         return Layout(self.levels.tolist(), self.line.device)
 
     def roles(self, variable: int) -> list[str]:
-        """The roles of the networks that serve `variable`."""
-        return [role for role, part in self.parts.items() if variable in part.variables]
+        """What the mechanism of `variable` has beside its line: "products", and the roles of networks."""
+        served = {"products": self.products[:, 0]} | {role: part.variables for role, part in self.parts.items()}
+        return [role for role, variables in served.items() if variable in variables]
 
     def mechanism(self, inputs: Tensor, variable: int) -> tuple[Tensor, Tensor]:
         """From the input slots, the `(n,)` location and spread of `variable`, or its `(n, levels)` logits and ones."""
         line, parents = self.line[:, self.layout.slots[variable]], self.sees[self.layout.owner, variable]
         outputs, spread = line[0] + inputs[:, parents] @ line[1:][parents], torch.ones_like(inputs[:, 0])
         for role in self.roles(variable):
-            learned = self.parts[role](inputs, variable)
-            if role == "spread":
-                spread = learned[:, 0].clamp(-7, 7).exp()
+            if role == "products":
+                terms = self.products[self.products[:, 0] == variable]
+                pairs = terms[:, 1:3].long()
+                outputs = outputs + inputs[:, pairs].clamp(*self.box[:, pairs]).prod(dim=-1) @ terms[:, 3:]
+            elif role == "spread":
+                spread = self.parts[role](inputs, variable, self.box)[:, 0].clamp(-7, 7).exp()
             else:
-                outputs = outputs + learned[:, : outputs.shape[1]]
+                outputs = outputs + self.parts[role](inputs, variable, self.box)[:, : outputs.shape[1]]
         return pad(outputs, (1, 0)) if self.levels[variable] else outputs[:, 0], spread
 
     def noise(self, x: Tensor) -> Tensor:
@@ -148,7 +155,7 @@ class FixedPoint:
 
     def tensors(self) -> dict[str, Tensor]:
         """Everything, by name."""
-        own = {name: getattr(self, name) for name in ("levels", "sees", "line", "knots", "limits")}
+        own = {name: getattr(self, name) for name in _FIELDS}
         return own | {
             f"{role}.{name}": tensor for role, part in self.parts.items() for name, tensor in part.tensors().items()
         }
@@ -158,4 +165,4 @@ class FixedPoint:
         """The inverse of `tensors`."""
         found = {role: files.section(tensors, f"{role}.") for role in _ROLES}
         parts = {role: Part.from_tensors(part, paper=role == "paper") for role, part in found.items() if part}
-        return cls(tensors["levels"], tensors["sees"], tensors["line"], tensors["knots"], tensors["limits"], parts)
+        return cls(**{name: tensors[name] for name in _FIELDS}, parts=parts)

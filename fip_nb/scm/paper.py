@@ -49,8 +49,9 @@ def fit_paper(
     scores = jacobian(best, rows[:2000]).abs().mean(dim=0).T.double()
     endless = x.new_tensor([-torch.inf, torch.inf])
     variables = torch.arange(d, device=x.device)
-    part = Part(best.double().requires_grad_(False), variables, x.new_ones(d), endless[:, None].repeat(1, d))
-    limits = endless.repeat_interleave(2).repeat(d, 1)
-    model = FixedPoint(torch.zeros_like(variables), sees, x.new_zeros(1 + d, d), x[:0], limits, {"paper": part})
+    part = Part(best.double().requires_grad_(False), variables, x.new_ones(d))
+    box, limits = endless[:, None].repeat(1, d), endless.repeat_interleave(2).repeat(d, 1)
+    line, products = x.new_zeros(1 + d, d), x.new_zeros(0, 4)
+    model = FixedPoint(torch.zeros_like(variables), sees, line, products, box, x[:0], limits, {"paper": part})
     tabulate_noise(model, x)
     return model, scores

@@ -18,7 +18,7 @@ def z_score(statistic: Tensor, dof: Tensor | int) -> Tensor:
 
 
 def orthonormal(columns: Tensor) -> Tensor:
-    """A float32 orthonormal basis of the centred `(..., n, k)` columns. Directions that they barely span become zero."""
+    """A float32 orthonormal basis of the centred `(..., n, k)` columns. Faint directions become zero."""
     centered = (columns - columns.mean(dim=-2, keepdim=True)).double()
     variances, directions = torch.linalg.eigh(centered.mT @ centered)
     usable = variances > 1e-6 * variances[..., -1:]
@@ -70,25 +70,45 @@ class Screen:
             )
         return chosen, shares
 
-    def leftover(self, residual: Tensor, context: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
-        """For each allowed input, a z score for explaining `residual` beyond `context`, and the share explained."""
+    def waves(self, inputs: Tensor, rows: int) -> Tensor:
+        """Random Fourier features of the masked `inputs` in the first `rows` rows: one per 30 rows, up to 160."""
+        generator, values = torch.Generator().manual_seed(0), self.values[:rows, inputs]
+        count, k = min(160, rows // 30), max(1, values.shape[1])
+        frequency = torch.randn(values.shape[1], count, generator=generator) * (1.5 / k**0.5)
+        phase = 2 * torch.pi * torch.rand(count, generator=generator)
+        return torch.addmm(phase.to(values), values, frequency.to(values)).cos_()
+
+    def leftover(
+        self, residual: Tensor, context: Tensor, allowed: Tensor, *, nuisance: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """For each allowed input, a z score for explaining `residual` beyond `context`, and the share it explains.
+
+        What the columns of `nuisance` explain is removed too, but interactions with them are not tested.
+        """
         frame = orthonormal(context[: self.n]) if context.shape[1] else self.values[:, :0]
-        frame = frame[:, frame.any(dim=0)]
+        frame = features = frame[:, frame.any(dim=0)]
+        if nuisance is not None and nuisance.shape[1]:
+            rest = torch.addmm(nuisance - nuisance.mean(dim=0), frame, frame.T @ nuisance, alpha=-1)
+            gram = (rest.T @ rest).double() + 2e-4 * self.n * torch.eye(rest.shape[1], device=rest.device)
+            frame = torch.cat([frame, rest @ torch.linalg.cholesky(gram).inverse().T.float()], dim=1)
         residual = (residual[: self.n] - residual[: self.n].mean()).float()
         residual = residual - frame @ (frame.T @ residual)
         residual = residual / residual.square().mean().sqrt().clamp(min=1e-30)
-        last = int(allowed.nonzero().max()) + 1
-        curves, values, dof = self.curves[:last], self.values[:, :last], self.dof[:last]
+        curves, values, dof = self.curves[allowed], self.values[:, allowed], self.dof[allowed]
 
-        overlap, products = (curves.flatten(0, 1) @ frame).view(last, BASIS_SIZE, -1), curves @ residual
+        overlap, products = (curves.flatten(0, 1) @ frame).unflatten(0, curves.shape[:2]), curves @ residual
         blocks = torch.eye(BASIS_SIZE).to(overlap) + self.ridge - overlap @ overlap.mT
         additive = (products * torch.linalg.solve(blocks, products)).sum(dim=1)
 
         own = values - 0.999 * frame @ (frame.T @ values)
-        weighted = torch.cat([residual[:, None], residual[:, None] * frame], dim=1).T
+        weighted = torch.cat([residual[:, None], residual[:, None] * features], dim=1).T
         products = (weighted @ own).square() / (weighted.square() @ own.square()).clamp(min=1e-30)
-        tests = [(additive, dof), (products[0], 1), (products.sum(dim=0), len(products))]
+        tests: list[tuple[Tensor, Tensor | int]] = [
+            (additive, dof),
+            (products[0], 1),
+            (products.sum(dim=0), len(products)),
+        ]
         z, share = residual.new_zeros(2, len(allowed))
-        z[:last] = torch.stack([z_score(*test) for test in tests]).amax(dim=0)
-        share[:last] = torch.stack([statistic - count for statistic, count in tests]).amax(dim=0).clamp(min=0) / self.n
-        return z * allowed, share * allowed
+        z[allowed] = torch.stack([z_score(*test) for test in tests]).amax(dim=0)
+        share[allowed] = torch.stack([statistic - count for statistic, count in tests]).amax(dim=0) / self.n
+        return z, share.clamp(min=0)

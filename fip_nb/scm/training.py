@@ -7,7 +7,7 @@ __all__ = ['Loss', 'location_loss', 'spread_loss', 'level_loss', 'Soap', 'Traine
 
 # %% ../../nbs/api/scm/02_training.ipynb #538c696c
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -63,7 +63,7 @@ class Soap:
         self.variance.lerp_((rows.mT @ gradient @ columns).square_(), 0.01)
         scale = (self.variance / (1 - 0.99**self.count)).sqrt_().add_(1e-8).mul_(1 - 0.9**self.count)
         update = (rows.mT @ self.momentum @ columns).div_(scale).clamp_(-3, 3)
-        self.weights.baddbmm_(rows @ update, columns.mT, alpha=-rate)
+        self.weights.baddbmm_(rows @ update, columns.mT, alpha=-rate, beta=1 - 0.05 * rate)  # With weight decay.
 
 # %% ../../nbs/api/scm/02_training.ipynb #5feb84de
 @dataclass
@@ -80,9 +80,9 @@ class Trainer:
         """The loss of each held-out row and query."""
         return loss(predict(network, self.inputs[: self.held]), targets[: self.held])
 
-    def cycle(self, network: CausalTransformer, targets: Tensor, loss: Loss, steps: int, rate: float = 0.015) -> Tensor:
+    def cycle(self, network: CausalTransformer, targets: Tensor, loss: Loss, steps: int, rate: float) -> Tensor:
         """Train in place and return each query's held-out loss. `steps` is for 10,000 rows, and scaled to these."""
-        steps = max(20, round(steps * self.effort * min(1.5, max(0.3, (len(self.inputs) / 10_000) ** 0.5))))
+        steps = max(20, round(steps * self.effort * min(1.5, max(0.5, (len(self.inputs) / 10_000) ** 0.5))))
         losses = []
         # On a CPU, a block of 32 queries stays in the cache and sees only some of the keys.
         for block in torch.arange(len(network.mask), device=targets.device).split(32 if targets.is_cpu else 1024):
@@ -98,7 +98,8 @@ class Trainer:
         adam = torch.optim.Adam([network.query, network.bias], betas=(0.9, 0.99), fused=True)
         matrices = [network.mix, network.feed_forward, network.omega]
         soaps = [Soap(weights) for weights in matrices]
-        batches = torch.randint(self.held, len(self.inputs), (steps, 256), generator=self.generator).to(targets.device)
+        size = min(512, max(128, len(self.inputs) // 8))
+        batches = torch.randint(self.held, len(self.inputs), (steps, size), generator=self.generator).to(targets.device)
         # Few rows are overfitted within a few steps, so they are checked more often.
         interval = max(5, min(steps // 2, self.held // 20))
         for step, rows in enumerate(batches):
@@ -117,21 +118,28 @@ class Trainer:
             self.on_step()
         return lowest
 
-    def converge(self, network: CausalTransformer, targets: Tensor, loss: Loss) -> None:
-        """Run up to four cycles, each on the queries that the last one still improved."""
+    def converge(
+        self,
+        network: CausalTransformer,
+        targets: Tensor,
+        loss: Loss,
+        cycles: Sequence[tuple[int, float]] = ((250, 0.03), (200, 0.015), (350, 0.012), (350, 0.008)),
+        tolerance: float = 0.01,
+    ) -> None:
+        """Run `cycles` (steps and rate), each on the queries that the last one improved by `tolerance` nats."""
         active = torch.arange(len(network.mask), device=targets.device)
         previous = self.held_out(network, targets, loss).mean(dim=0)
-        for steps, rate in [(300, 0.02), (300, 0.01), (500, 0.008), (500, 0.005)]:
+        for steps, rate in cycles:
             part = network.select(active)
             current = self.cycle(part, targets[:, active], loss, steps, rate)
             network.assign(active, part)
-            improving = previous - current > 0.01
+            improving = previous - current > tolerance
             active, previous = active[improving], current[improving]
             if not len(active):
                 break
 
 
-def clearly_better(new: Tensor, old: Tensor, z: float = 2.0) -> Tensor:
+def clearly_better(new: Tensor, old: Tensor, z: Tensor | float = 2.0) -> Tensor:
     """For each query, whether the per-row losses `new` beat `old` by `z` standard errors."""
     gain = old - new
     return gain.mean(dim=0) > z * gain.std(dim=0) / math.sqrt(len(gain))

@@ -12,7 +12,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, layer_norm, pad
+from torch.nn.functional import layer_norm, pad, silu
 
 from ..attention import dag_attention
 
@@ -88,7 +88,7 @@ class CausalTransformer(nn.Module):
 
     mask: Tensor
     embedding: Tensor
-    HEADS, HEAD_SIZE, WIDTH = 2, 8, 32
+    HEADS, HEAD_SIZE, WIDTH = 2, 8, 64
 
     def __init__(self, mask: Tensor, *, outputs: int = 1, seed: int = 0, backend: str = "auto") -> None:
         super().__init__()
@@ -104,17 +104,17 @@ class CausalTransformer(nn.Module):
         inner, width = self.HEADS * self.HEAD_SIZE, self.WIDTH
         # The last row of each matrix is its bias.
         self.mix = _weights(queries, inner + 1, width, scale=inner**-0.5, generator=generator)
-        self.feed_forward = _weights(queries, width + 1, width, scale=1.5 * width**-0.5, generator=generator)
-        self.omega = nn.Parameter(torch.zeros(queries, width + 1, outputs))
+        self.feed_forward = _weights(queries, width + 1, width // 2, scale=1.5 * width**-0.5, generator=generator)
+        self.omega = nn.Parameter(torch.zeros(queries, width // 2 + 1, outputs))
 
     def encode(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
-        """The states h, `(queries, rows, width)`, for `x` in either form of `attend`."""
+        """The states h, `(queries, rows, WIDTH / 2)`, for `x` in either form of `attend`."""
         mask = self.mask[queries]
         keys = pad(mask.any(dim=0)[1:], (1, 0), value=True).nonzero()[:, 0]  # Unseen keys are skipped; one must stay.
         q, bias = self.query[queries].transpose(0, 1), self.bias[queries][..., keys].transpose(0, 1)
         h = 4 * attend(q, x[..., keys], self.embedding[:, :, keys], mask[:, keys], bias, self.backend).transpose(0, 1)
         for weights in (self.mix[queries], self.feed_forward[queries]):
-            h = gelu(torch.baddbmm(weights[:, -1:], h, weights[:, :-1]))
+            h = silu(torch.baddbmm(weights[:, -1:], h, weights[:, :-1]))
         return h
 
     def forward(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:

@@ -1,0 +1,22 @@
+name: Tests
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    env:
+      FIP_DATA_HOME: ${{ github.workspace }}/../data
+      TORCH: torch --index-url https://download.pytorch.org/whl/cpu
+      PINS: triton==3.6.0
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make .venv/installed-dev
+      - name: Fetch the real data sets
+        run: .venv/bin/python -c "from fip_nb.datasets import *; load_sachs(); load_light_tunnel(); load_light_tunnel(experiment='red')"
+      - run: make test-all

@@ -1,0 +1,82 @@
+"""The built wheel, the direction of imports, and model files of every released format."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fip_nb import FiP, files
+from fip_nb.order.pretrain import Recipe
+
+ROOT = Path(__file__).parent.parent
+QUICKSTART = """
+import sys
+sys.modules.update(dict.fromkeys(["nbdev", "fastcore", "execnb", "triton", "pooch"]))  # Importing these now fails.
+import fip_nb
+table = fip_nb.simulate.named_scm("nonlingauss").sample(1000, random_state=0)
+print(fip_nb.__file__, list(fip_nb.FiP(progress=False).fit(table).graph_.edges))
+"""
+MAY_IMPORT = {
+    "attention": set(),
+    "simulate": set(),
+    "table": set(),
+    "knowledge": {"table"},
+    "scm": {"attention", "basis", "files"},
+    "order": {"simulate", "basis", "files"},
+    "estimator": {"scm", "order", "table", "knowledge", "plot", "basis", "files"},
+}
+
+
+def test_the_wheel_fits_a_table_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "fip_nb", source / "fip_nb", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.py", "settings.ini", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
+    [wheel] = (source / "dist").glob("*.whl")
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, wheel], check=True)
+    assert (site / "fip_nb/order/weights.safetensors").stat().st_size < 5e6
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    output = subprocess.check_output([sys.executable, "-c", QUICKSTART], cwd=site, env=environment, text=True)
+    assert output.strip() == f"{site / 'fip_nb/__init__.py'} [('x1', 'x2')]"
+
+
+def test_the_shipped_weights_come_from_the_default_recipe():
+    recipe = files.read(ROOT / "fip_nb/order/weights.safetensors", kind="order model", version=1)[1]["recipe"]
+    assert asdict(Recipe()).items() <= recipe.items()
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_imports_point_one_way(part):
+    imported = set()
+    for path in [*ROOT.glob(f"fip_nb/{part}/*.py"), *ROOT.glob(f"fip_nb/{part}.py")]:
+        package = path.parent.relative_to(ROOT).parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                base = [*package[: len(package) + 1 - node.level]] if node.level else []
+                for alias in node.names:
+                    target = [*base, *filter(None, (node.module or "").split(".")), alias.name]
+                    imported |= {target[1]} if target[0] == "fip_nb" else set()
+    assert part in imported or part == "knowledge"
+    assert imported - {part} <= MAY_IMPORT[part]
+
+
+@pytest.mark.parametrize("name", ["format_1"])
+def test_a_released_model_file_opens_whole(name):
+    model = FiP.load(ROOT / "tests/models" / f"{name}.fip")
+    expected = json.loads((ROOT / "tests/models" / f"{name}.json").read_text())
+    assert model.order_ == expected["order"] and [list(edge) for edge in model.graph_.edges] == expected["edges"]
+    assert model.columns_[["mechanism", "noise"]].to_dict() == expected["columns"]
+    rows = pd.DataFrame(expected["rows"])
+    answer = model.counterfactual(rows, do=expected["do"])
+    pd.testing.assert_frame_equal(answer, pd.DataFrame(expected["counterfactual"]), rtol=1e-9)
+    np.testing.assert_allclose(model.noise(rows), pd.DataFrame(expected["noise"]).astype(float), atol=1e-9)
+    assert not model.with_threshold(1e6).graph_.edges  # The training rows are there too.
