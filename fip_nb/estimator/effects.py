@@ -75,7 +75,8 @@ def doses(fitted: Fitted, treatment: Hashable, values: Iterable[Any] | None) -> 
 def draw_curve(curve: pd.DataFrame, treatment: Hashable, ax: Axes | None) -> Axes:
     """Draw a table whose index is the dose and the outcome, with its band if it has one."""
     ax = ax or plt.subplots(figsize=(5.5, 3.4), layout="constrained")[1]
-    for outcome, part in curve.groupby(level=1, sort=False):
+    groups = curve.groupby(level=1, sort=False)
+    for outcome, part in groups:
         dose = part.index.get_level_values(0)
         if is_number := pd.api.types.is_numeric_dtype(dose) and not pd.api.types.is_bool_dtype(dose):
             part, dose = part.iloc[dose.argsort()], dose.sort_values()
@@ -87,8 +88,8 @@ def draw_curve(curve: pd.DataFrame, treatment: Hashable, ax: Axes | None) -> Axe
         if not is_number:
             ax.set_xticks(across, map(str, dose), parse_math=False)
     ax.set_xlabel(f"{treatment}, set by intervention", parse_math=False)
-    ax.set_ylabel(f"mean of {outcome}" if len(ax.lines) == 1 else "probability", parse_math=False)
-    if len(ax.lines) > 1:
+    ax.set_ylabel(f"mean of {outcome}" if len(groups) == 1 else "probability", parse_math=False)
+    if len(groups) > 1:
         for text in ax.legend(frameon=False).get_texts():
             text.set_parse_math(False)
     return ax

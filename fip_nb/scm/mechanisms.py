@@ -81,7 +81,10 @@ def _add_spreads(problem: Problem, model: FixedPoint, masks: Tensor, wanted: Map
     even = trainer.held_out(network, targets, spread_loss)
     trainer.cycle(network, targets, spread_loss, 150, 0.01)
     varying = trainer.held_out(network, targets, spread_loss)
-    keep = clearly_better(varying, even) & ((even - varying).mean(dim=0) > 0.02)
+    gain = (even - varying).mean(dim=0)
+    keep = clearly_better(varying, even) & (gain > 0.02)
+    if trainer.held < 1000:  # Too few to measure so small a gain. The screen, on all rows, has vouched for its size.
+        keep = gain > 0.005
     keep |= keep.new_tensor([variable in wanted for variable in uneven])
     if keep.any():
         model.parts["spread"] = _part(problem, network, uneven, residuals.new_ones(len(uneven)), keep)
