@@ -296,6 +296,23 @@ def test_the_papers_preset(tmp_path):
     assert not model.with_threshold(2).graph_.edges
 
 
+def test_the_papers_preset_takes_binary_numbers_as_continuous(table):
+    model = FiP(preset="paper", max_epochs=1, progress=False)
+    assert model.fit(table[["cost", "cured"]].head(100)).columns_.type.tolist() == ["continuous"] * 2
+    with pytest.raises(ValueError, match="region"):
+        model.fit(table)
+
+
+def test_torch_may_default_to_float64(table):
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = FiP(progress=False).fit(table[["dose", "level", "cured"]].head(800))
+        assert len(model.diagnose().table) == 3
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert model.graph_.has_edge("dose", "level")
+
+
 def test_progress_is_shown_only_when_asked(linear, capsys):
     FiP().fit(linear[1])
     assert "Order" in capsys.readouterr().err

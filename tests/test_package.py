@@ -79,4 +79,4 @@ def test_a_released_model_file_opens_whole(name):
     answer = model.counterfactual(rows, do=expected["do"])
     pd.testing.assert_frame_equal(answer, pd.DataFrame(expected["counterfactual"]), rtol=1e-9)
     np.testing.assert_allclose(model.noise(rows), pd.DataFrame(expected["noise"]).astype(float), atol=1e-9)
-    assert not model.with_threshold(1e6).graph_.edges  # The training rows are there too.
+    assert len(model.diagnose().table) == 8  # The training rows are there too.

@@ -95,6 +95,12 @@ def read_study(
     if not isinstance(knowledge, Knowledge | None):
         raise TypeError(f"`knowledge` must be a fip_nb.Knowledge, not {type(knowledge).__name__}.")
     schema, values = read_table(table, random_state=settings["random_state"], **reading)
+    if settings["preset"] == "paper":  # The paper treats every number as continuous.
+        declared = dict(reading.get("column_types") or {})
+        numeric = [c.label for c in schema.columns if c.kind == "discrete" and isinstance(c.levels[0], Real)]
+        if set(numeric) - set(declared):
+            reading["column_types"] = dict.fromkeys(numeric, "continuous") | declared
+            schema, values = read_table(table, random_state=settings["random_state"], **reading)
     labels, varying = schema.labels, schema.varying
     constant = [column.label for column in schema.columns if column.kind == "constant"]
     constraints = (knowledge or Knowledge()).constraints(labels)
@@ -120,7 +126,7 @@ def read_study(
         ):
             raise ValueError(
                 f"preset='paper' has no discrete columns, bounds or spreads, which {extras} would need. "
-                "Use the default preset, or declare numeric columns 'continuous' in `column_types`."
+                "Use the default preset."
             )
     return Study(schema, values[:, varying], constraints, spreads)
 

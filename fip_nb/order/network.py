@@ -33,7 +33,7 @@ class Round(nn.Module):
         first, second = self.from_columns(normed_columns).chunk(2, dim=-1)
         mirror = self.from_mirror(normed_pairs).transpose(1, 2)
         messages = (self.from_pair(normed_pairs) + mirror + first[:, :, None] + second[:, None]).relu()
-        messages = messages * (1 - torch.eye(k, device=pairs.device))[..., None]
+        messages = messages * (1 - torch.eye(k, dtype=pairs.dtype, device=pairs.device))[..., None]
         outgoing, incoming = messages.sum(dim=2), messages.sum(dim=1)
         pooled = [
             normed_columns,
@@ -78,7 +78,7 @@ def new_order_model(seed: int, **settings: int) -> OrderModel:
     """An untrained model."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return OrderModel(**settings)
+        return OrderModel(**settings).float()
 
 
 def save_order_model(model: OrderModel, path: files.FilePath, recipe: dict[str, Any]) -> None:

@@ -27,8 +27,9 @@ NEIGHBOURS = 6
 def _waves() -> tuple[Tensor, Tensor]:
     generator = torch.Generator().manual_seed(0)
     reach = torch.tensor([2, 3, 4, 2, 3, 5, 3, 4, 6, 2, 3, 5]).repeat(8)
-    frequency = torch.randn(len(reach), NEIGHBOURS, generator=generator) * (1.6 / reach[:, None].sqrt())
-    phase = 2 * math.pi * torch.rand(len(reach), 1, generator=generator)
+    frequency = torch.randn(len(reach), NEIGHBOURS, dtype=torch.float32, generator=generator)
+    frequency *= 1.6 / reach[:, None].float().sqrt()
+    phase = 2 * math.pi * torch.rand(len(reach), 1, dtype=torch.float32, generator=generator)
     return frequency * (torch.arange(NEIGHBOURS) < reach[:, None]), phase
 
 
@@ -167,7 +168,7 @@ class Statistics:
             self._evidence(on_curves[1].sum(dim=1) / (3 * BASIS_SIZE))[None],
             (rho[0].abs())[None],
         ]
-        others = 1 - torch.eye(k, device=rho.device)
+        others = 1 - torch.eye(k).to(rho)
         variance = (
             torch.stack([linear_variance, *additive_variance, kernel_variance.double()]).clamp(min=1e-30).log().float()
         )

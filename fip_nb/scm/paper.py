@@ -35,7 +35,7 @@ def fit_paper(
     """The SCM whose mechanism i reads the j with `sees[j, i]`, and its mean absolute Jacobian, cause in the row."""
     generator, (n, d) = torch.Generator().manual_seed(seed), x.shape
     held, rows = x[torch.randperm(n, generator=generator)].float().tensor_split([n // 10])
-    network = PaperTransformer(sees.T, seed=seed).to(x.device)
+    network = PaperTransformer(sees.T, seed=seed).to(x.device, torch.float32)
     optimizer = torch.optim.AdamW(network.parameters(), lr=LEARNING_RATE)
     best, lowest, best_epoch = network, torch.inf, 0
     for epoch in range(epochs):

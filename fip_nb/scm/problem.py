@@ -94,7 +94,7 @@ class Problem:
     def network(self, variables: Sequence[int], mask: Tensor, *, outputs: int | None = None) -> CausalTransformer:
         """An untrained network with a query for each of `variables`, under a mask over slots."""
         outputs = outputs or max(1, *(self.layout.levels[variable] - 1 for variable in variables))
-        return CausalTransformer(mask, outputs=outputs, seed=self.seed).to(self.x.device)
+        return CausalTransformer(mask, outputs=outputs, seed=self.seed).to(self.x.device, torch.float32)
 
     def line(self, variable: int, mask: Tensor, *, robust: bool = False) -> Tensor:
         """The line on the slots in `mask`: `(1 + slots, outputs)` weights, intercept first, zero outside the mask."""

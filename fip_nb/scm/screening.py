@@ -14,7 +14,8 @@ from ..basis import BASIS_SIZE, expand, standardize
 # %% ../../nbs/api/scm/04_screening.ipynb #0572fbaf
 def z_score(statistic: Tensor, dof: Tensor | int) -> Tensor:
     """A chi-squared statistic on the standard normal scale."""
-    return ((statistic.clamp(min=0) / dof) ** (1 / 3) - 1 + 2 / (9 * dof)) / (2 / (9 * dof)) ** 0.5
+    variance = 2 / (9 * torch.as_tensor(dof).to(statistic))
+    return ((statistic.clamp(min=0) / dof) ** (1 / 3) - 1 + variance) / variance.sqrt()
 
 
 def orthonormal(columns: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ class Screen:
         self.curves = torch.cat([orthonormal(expand(part).mT).mT for part in values.T.split(16)])
         self.dof = self.curves.any(dim=-1).sum(dim=1).clamp(min=1)
         self.gram = (self.curves.flatten(0, 1) @ self.curves.flatten(0, 1).T).double().unflatten(1, (-1, BASIS_SIZE))
-        self.ridge = 1e-4 * torch.eye(BASIS_SIZE, device=inputs.device)
+        self.ridge = 1e-4 * torch.eye(BASIS_SIZE).to(self.values)
 
     def forward(
         self, target: Tensor, allowed: Tensor, start: Tensor, *, limit: int = 10, z: float = 3.0, share: float = 0.0

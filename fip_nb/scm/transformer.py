@@ -110,7 +110,8 @@ class CausalTransformer(nn.Module):
     def encode(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
         """The states h, `(queries, rows, WIDTH / 2)`, for `x` in either form of `attend`."""
         mask = self.mask[queries]
-        keys = pad(mask.any(dim=0)[1:], (1, 0), value=True).nonzero()[:, 0]  # Unseen keys are skipped; one must stay.
+        # A CPU skips the keys that no query sees, though one must stay. On a GPU, finding them would stall each step.
+        keys = pad(mask.any(dim=0)[1:], (1, 0), value=True).nonzero()[:, 0] if x.is_cpu else slice(None)
         q, bias = self.query[queries].transpose(0, 1), self.bias[queries][..., keys].transpose(0, 1)
         h = 4 * attend(q, x[..., keys], self.embedding[:, :, keys], mask[:, keys], bias, self.backend).transpose(0, 1)
         for weights in (self.mix[queries], self.feed_forward[queries]):
