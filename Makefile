@@ -37,10 +37,14 @@ run: $(VENV)/installed-dev
 	$(BIN)/jupyter execute --inplace --NotebookClient.record_timing=False $(NB)
 	$(MAKE) export
 
+# These are the steps of nbdev_docs, less the one that would rewrite the README.
 docs: $(VENV)/installed-dev
 	@command -v quarto >/dev/null || { echo "Quarto is not on the PATH. Get it from https://quarto.org/docs/get-started/," \
 		"or install conda-forge's 'quarto' and run 'make docs' in that environment."; exit 1; }
-	TRITON_INTERPRET=1 $(BIN)/nbdev_docs --n_workers 2
+	rm -rf _proc _docs
+	TRITON_INTERPRET=1 $(BIN)/nbdev_proc_nbs --n_workers 2
+	cd _proc && quarto render --no-cache
+	mv _proc/_docs _docs
 	@echo "Open _docs/index.html"
 
 lab: $(VENV)/installed-dev

@@ -19,4 +19,6 @@ website:
     style: floating
     collapse-level: 1
 
+filters: [source_links.lua]
+
 metadata-files: [sidebar.yml]

@@ -53,6 +53,7 @@ class OrderModel(nn.Module):
     def __init__(self, width: int = 40, rounds: int = 4) -> None:
         super().__init__()
         self.settings = {"width": width, "rounds": rounds}
+        self.temperature = 1.0  # Logits divided by this are calibrated. Pretraining measures it last.
         self.read_pairs = nn.Sequential(nn.Linear(2 * PAIR_FEATURES, width), nn.SiLU(), nn.Linear(width, width))
         self.read_columns = nn.Sequential(
             nn.Linear(COLUMN_FEATURES, 2 * width), nn.SiLU(), nn.Linear(2 * width, 2 * width)
@@ -83,7 +84,8 @@ def new_order_model(seed: int, **settings: int) -> OrderModel:
 
 def save_order_model(model: OrderModel, path: files.FilePath, recipe: dict[str, Any]) -> None:
     """Write `model` and the `recipe` that trained it."""
-    files.write(path, model.state_dict(), {"settings": model.settings, "recipe": recipe}, kind="order model", version=1)
+    content = {"settings": model.settings, "temperature": model.temperature, "recipe": recipe}
+    files.write(path, model.state_dict(), content, kind="order model", version=1)
 
 
 def load_order_model(path: files.FilePath | None = None) -> OrderModel:
@@ -95,4 +97,5 @@ def load_order_model(path: files.FilePath | None = None) -> OrderModel:
     weights, content = files.read(path, kind="order model", version=1)
     model = new_order_model(0, **content["settings"])
     model.load_state_dict(weights)
+    model.temperature = content["temperature"]
     return model
