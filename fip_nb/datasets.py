@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Dataset', 'available', 'load_sachs', 'load_light_tunnel']
 
-# %% ../nbs/api/21_datasets.ipynb #ef304eae
+# %% ../nbs/api/21_datasets.ipynb #9f8716e2
 import hashlib
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 import networkx as nx
 import pandas as pd
 
-# %% ../nbs/api/21_datasets.ipynb #f4306881
+# %% ../nbs/api/21_datasets.ipynb #caa5678f
 class _Source(NamedTuple):
     url: str
     sha256: str
@@ -74,7 +74,7 @@ def _fetch(name: str) -> Path:
             "the environment variable FIP_DATA_HOME to that folder."
         ) from error
 
-# %% ../nbs/api/21_datasets.ipynb #caa5678f
+# %% ../nbs/api/21_datasets.ipynb #0337bac1
 class Dataset(NamedTuple):
     """A table and the causal graph over its labels."""
 
@@ -95,7 +95,7 @@ def available(name: Literal["sachs", "light_tunnel", "light_tunnel_red"]) -> boo
     source = _SOURCES[name]
     return _in_data_home(source) is not None or _is_intact(_cache() / source.name, source)
 
-# %% ../nbs/api/21_datasets.ipynb #97f34444
+# %% ../nbs/api/21_datasets.ipynb #64abfa67
 _SACHS_EFFECTS = {
     "pkc": ["pka", "raf", "mek", "p38", "jnk"],
     "pka": ["raf", "mek", "erk", "akt", "p38", "jnk"],
@@ -126,7 +126,7 @@ def load_sachs(*, observational: bool = True) -> Dataset:
     table = pd.read_csv(_fetch("sachs"), sep="\t", nrows=853 if observational else None)
     return _with_graph(table, _SACHS_EFFECTS)
 
-# %% ../nbs/api/21_datasets.ipynb #0a927da5
+# %% ../nbs/api/21_datasets.ipynb #69e6e3ea
 _SENSORS = ["current", "ir_1", "ir_2", "ir_3", "vis_1", "vis_2", "vis_3"]
 _TUNNEL_EFFECTS = {
     **{colour: _SENSORS for colour in ("red", "green", "blue")},

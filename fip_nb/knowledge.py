@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Constraints', 'Knowledge', 'order_constraints', 'graph_constraints']
 
-# %% ../nbs/api/20_knowledge.ipynb #04f9ca40
+# %% ../nbs/api/20_knowledge.ipynb #ac8f9d48
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
@@ -20,7 +20,7 @@ from torch import Tensor
 from .table.column import plain
 from .table.messages import find_labels, listing
 
-# %% ../nbs/api/20_knowledge.ipynb #a9fa5197
+# %% ../nbs/api/20_knowledge.ipynb #72a365a3
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """What is known about d variables, as boolean (d, d) tensors with the cause in the row.
@@ -94,7 +94,7 @@ def _settle(
         raise ValueError(f"{problem}: {shown} is both required and ruled out. Remove one of the two.")
     return Constraints(before, required, allowed, tuple(labels))
 
-# %% ../nbs/api/20_knowledge.ipynb #1c5999eb
+# %% ../nbs/api/20_knowledge.ipynb #ac66d8c3
 def _items(value: Any, argument: str, example: str) -> tuple[Any, ...]:
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise TypeError(f"`{argument}` must be a list such as {example}, but has {value!r} in place of a list.")
@@ -131,7 +131,7 @@ def _adjacency(edges: Sequence[tuple[Hashable, Hashable]], labels: Sequence[Hash
 def _repeated(labels: Iterable[Hashable]) -> list[Hashable]:
     return [label for label, count in Counter(labels).items() if count > 1]
 
-# %% ../nbs/api/20_knowledge.ipynb #5b9c60ee
+# %% ../nbs/api/20_knowledge.ipynb #b59dbe73
 @dataclass(frozen=True)
 class Knowledge:
     """What is known about the causal graph before looking at the data.
@@ -202,7 +202,7 @@ class Knowledge:
         allowed = ~forbidden & ~root & ~leaf[:, None]
         return _settle(before, required, allowed, labels, "The knowledge contradicts itself", reason)
 
-# %% ../nbs/api/20_knowledge.ipynb #d621151b
+# %% ../nbs/api/20_knowledge.ipynb #45ce6467
 def order_constraints(
     order: Iterable[Hashable], labels: Sequence[Hashable], *, optional: Collection[Hashable] = ()
 ) -> Constraints:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['draw_graph']
 
-# %% ../nbs/api/22_plot.ipynb #f6c4b625
+# %% ../nbs/api/22_plot.ipynb #0f5be739
 import math
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
@@ -25,7 +25,7 @@ from sklearn.isotonic import isotonic_regression
 
 from .table.messages import find_labels
 
-# %% ../nbs/api/22_plot.ipynb #0a52d129
+# %% ../nbs/api/22_plot.ipynb #c7463547
 Edge = tuple[int, int]
 Routes = dict[Edge, list[int]]
 
@@ -54,7 +54,7 @@ def _routes(edges: Sequence[Edge], layer: dict[int, int], first_id: int) -> tupl
         first_id += len(waypoints)
     return routes, layer
 
-# %% ../nbs/api/22_plot.ipynb #206a5d4c
+# %% ../nbs/api/22_plot.ipynb #a836b8a8
 def _crossings(layers: list[list[int]], links: nx.DiGraph) -> int:
     rank, total = {node: place for nodes in layers for place, node in enumerate(nodes)}, 0
     for nodes in layers[:-1]:
@@ -89,7 +89,7 @@ def _heights(layers: list[list[int]], links: nx.DiGraph, room: dict[int, float])
             height |= zip(nodes, fitted + offset)
     return height
 
-# %% ../nbs/api/22_plot.ipynb #c9f0d0c1
+# %% ../nbs/api/22_plot.ipynb #56bef7e6
 _FONT, _PORT, _MARGIN = 10.0, 7.0, 10.0
 
 
@@ -161,7 +161,7 @@ def _shelve(sizes: dict[int, tuple[float, float]], top: float, width: float) -> 
         left += box_width + 8
     return centres
 
-# %% ../nbs/api/22_plot.ipynb #a075733b
+# %% ../nbs/api/22_plot.ipynb #fca01bf5
 _INK, _DOUBT = "#27405c", "#b5541c"
 _NUMBER_SIZE = np.array([21.0, 9.0])
 _FREQUENT = 0.5
@@ -252,7 +252,7 @@ def _numbered_graph(graph: nx.DiGraph, order: Sequence[Hashable] | None) -> tupl
     nodes = list(dict.fromkeys([*listed, *graph]))
     return nodes, nx.relabel_nodes(nx.DiGraph(graph), {node: number for number, node in enumerate(nodes)})
 
-# %% ../nbs/api/22_plot.ipynb #fca01bf5
+# %% ../nbs/api/22_plot.ipynb #a54a12d7
 def draw_graph(
     graph: nx.DiGraph,
     *,

@@ -7,6 +7,9 @@ format:
     theme: cosmo
     css: styles.css
     toc: true
+    code-overflow: wrap
+    grid:
+      body-width: 920px
     html-math-method: mathml  # Needs no network.
 
 website:
@@ -18,7 +21,5 @@ website:
   sidebar:
     style: floating
     collapse-level: 1
-
-filters: [source_links.lua]
 
 metadata-files: [sidebar.yml]

@@ -102,6 +102,7 @@ website:
           - api/22_plot.ipynb
           - api/24_files.ipynb
           - api/25_basis.ipynb
+          - api/26_reference.ipynb
           - api/30_demo.ipynb
       - section: Benchmarks
         contents:

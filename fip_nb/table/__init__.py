@@ -6,7 +6,7 @@
 __all__ = ['MAX_COLUMNS', 'MAX_LEVELS', 'MAX_ROWS', 'Column', 'Intervention', 'Schema', 'TableWarning', 'minimum_rows',
            'read_table', 'warn']
 
-# %% ../../nbs/api/table/00_table.ipynb #42036eaa
+# %% ../../nbs/api/table/00_table.ipynb #e6331e8e
 # ruff: noqa: F401
 from .cells import MAX_LEVELS
 from .column import Column
@@ -15,7 +15,7 @@ from .messages import TableWarning, warn
 from .read import MAX_COLUMNS, MAX_ROWS, minimum_rows, read_table
 from .schema import Schema
 
-# %% ../../nbs/api/table/00_table.ipynb #e6331e8e
+# %% ../../nbs/api/table/00_table.ipynb #ae19fac5
 _all_ = [
     "MAX_COLUMNS",
     "MAX_LEVELS",

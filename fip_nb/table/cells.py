@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_LEVELS', 'Fault', 'check_header', 'check_cells']
 
-# %% ../../nbs/api/table/05_cells.ipynb #71d27eca
+# %% ../../nbs/api/table/05_cells.ipynb #300f3309
 import re
 from collections.abc import Hashable, Sequence
 
@@ -16,7 +16,7 @@ from .column import as_floats, holds_numbers, plain
 from .messages import listing
 from .schema import storable
 
-# %% ../../nbs/api/table/05_cells.ipynb #7884b403
+# %% ../../nbs/api/table/05_cells.ipynb #830c97e6
 def check_header(table: pd.DataFrame) -> None:
     """Raise a `ValueError` if the labels of `table` show that a file was misread."""
     texts = [label for label in table.columns if isinstance(label, str)]
@@ -77,7 +77,7 @@ def _header_is_data(table: pd.DataFrame) -> bool:
             return False
     return True
 
-# %% ../../nbs/api/table/05_cells.ipynb #50777348
+# %% ../../nbs/api/table/05_cells.ipynb #4b83b453
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DECORATED = re.compile(r"""[-+−–(<>≤≥~'="$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%‰)"$€£¥*\s]*""")
 _WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s*[^\W\d_]\S{0,7}|[A-Z]{3}\s[-+−]?\d[\d.,]*")
@@ -115,7 +115,7 @@ def _number_remedy(cells: pd.Series, texts: list[str], numbers: list[str]) -> tu
         return words[0], "If the file ends in totals or notes, use pd.read_csv(..., skipfooter=<lines>)"
     return words[0], "If such cells mean missing, list them in pd.read_csv(..., na_values=[...])"
 
-# %% ../../nbs/api/table/05_cells.ipynb #1eb492bb
+# %% ../../nbs/api/table/05_cells.ipynb #3d066e5f
 MAX_LEVELS = 50
 
 _TIMES = {"datetime64", "datetime", "date", "time", "period"}

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['ROUNDING', 'dependent_groups']
 
-# %% ../../nbs/api/table/07_collinearity.ipynb #71362e45
+# %% ../../nbs/api/table/07_collinearity.ipynb #c2f4b038
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-# %% ../../nbs/api/table/07_collinearity.ipynb #9e364419
+# %% ../../nbs/api/table/07_collinearity.ipynb #595e260e
 ROUNDING = 16 * float(np.finfo(np.float64).eps)
 
 
@@ -34,7 +34,7 @@ def _relations(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     involved = np.flatnonzero(weight > np.minimum(10 * doubt + ROUNDING, 0.1 * weight.max()))
     return involved, vectors[null][:, involved].T
 
-# %% ../../nbs/api/table/07_collinearity.ipynb #c38e0733
+# %% ../../nbs/api/table/07_collinearity.ipynb #0434820f
 def dependent_groups(values: np.ndarray, n_levels: Sequence[int]) -> list[list[int]]:
     """The groups of columns that determine one another to rounding.
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['holds_numbers', 'as_floats', 'plain', 'Column']
 
-# %% ../../nbs/api/table/02_column.ipynb #5ab3d99a
+# %% ../../nbs/api/table/02_column.ipynb #54aeb5a2
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from torch import Tensor
 
 from .messages import listing, warn
 
-# %% ../../nbs/api/table/02_column.ipynb #88cac6c6
+# %% ../../nbs/api/table/02_column.ipynb #be325f00
 _NUMBERS = {"boolean", "integer", "floating", "mixed-integer-float", "integer-na", "decimal"}
 
 
@@ -42,7 +42,7 @@ def plain(value: Any) -> Any:
         return tuple(plain(part) for part in value)
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
-# %% ../../nbs/api/table/02_column.ipynb #cd6c90e9
+# %% ../../nbs/api/table/02_column.ipynb #e762ba33
 @dataclass(frozen=True)
 class Column:
     """How one column is treated.
@@ -132,7 +132,7 @@ class Column:
         )
         return False
 
-# %% ../../nbs/api/table/02_column.ipynb #1ae44984
+# %% ../../nbs/api/table/02_column.ipynb #99ff9870
 def _finite_numbers(series: pd.Series, where: str) -> np.ndarray:
     if not holds_numbers(series):
         odd = [value for value in series.tolist() if not isinstance(value, int | float)] or series.tolist()

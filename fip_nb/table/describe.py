@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['has_three_values', 'dtype_name', 'describe_column', 'looks_like_counter', 'doubtful_levels']
 
-# %% ../../nbs/api/table/08_describe.ipynb #430b8a41
+# %% ../../nbs/api/table/08_describe.ipynb #15d99a1c
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 
 from .column import Column, as_floats, holds_numbers, plain
 
-# %% ../../nbs/api/table/08_describe.ipynb #15d99a1c
+# %% ../../nbs/api/table/08_describe.ipynb #f72192e5
 def has_three_values(values: np.ndarray) -> bool:
     """Whether `values` has more than two distinct values; quicker than counting them."""
     return bool(((values > values.min()) & (values < values.max())).any())
@@ -87,7 +87,7 @@ def _continuous(label: Hashable, values: np.ndarray, bounds: tuple[float, float]
         bounds_declared=bounds is not None,
     )
 
-# %% ../../nbs/api/table/08_describe.ipynb #67517786
+# %% ../../nbs/api/table/08_describe.ipynb #b859dbf0
 def looks_like_counter(values: np.ndarray) -> bool:
     """Whether `values`, in the table's row order, look like a row number, an id or a timestamp."""
     steps = np.diff(values)

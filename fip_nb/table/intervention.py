@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FAR_OUTSIDE', 'Exact', 'decode_exactly', 'Intervention']
 
-# %% ../../nbs/api/table/03_intervention.ipynb #09a3c024
+# %% ../../nbs/api/table/03_intervention.ipynb #962e5d20
 from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from torch import Tensor
 from .column import Column, as_floats
 from .messages import listing, warn
 
-# %% ../../nbs/api/table/03_intervention.ipynb #e900a477
+# %% ../../nbs/api/table/03_intervention.ipynb #4aaef39d
 class Exact(NamedTuple):
     """A column's values exactly as the user gave them, beside their encoding."""
 
@@ -33,7 +33,7 @@ def decode_exactly(column: Column, encoded: Tensor, *known: Exact | None) -> Any
             decoded = np.where(same.numpy(), as_floats(exact.given), decoded)
     return decoded
 
-# %% ../../nbs/api/table/03_intervention.ipynb #fbabb03b
+# %% ../../nbs/api/table/03_intervention.ipynb #322983e5
 def _per_row(value: Any, n_rows: int, index: pd.Index | None, where: str) -> pd.Series:
     if isinstance(value, Tensor):
         value = value.detach().cpu().numpy()
@@ -55,7 +55,7 @@ def _per_row(value: Any, n_rows: int, index: pd.Index | None, where: str) -> pd.
         raise ValueError(f"{where} has {len(series)} values for {n_rows} rows. Give one value, or one per row.")
     return series
 
-# %% ../../nbs/api/table/03_intervention.ipynb #6124bc56
+# %% ../../nbs/api/table/03_intervention.ipynb #491a308d
 FAR_OUTSIDE = 0.25
 
 

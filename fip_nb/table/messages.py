@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['TableWarning', 'warn', 'listing', 'close_matches', 'find_labels']
 
-# %% ../../nbs/api/table/01_messages.ipynb #293d7b7d
+# %% ../../nbs/api/table/01_messages.ipynb #27449233
 import difflib
 import inspect
 import warnings
 from collections.abc import Hashable, Iterable, Sequence
 
-# %% ../../nbs/api/table/01_messages.ipynb #329a3960
+# %% ../../nbs/api/table/01_messages.ipynb #a5ade6e5
 _PASSED_THROUGH = {"fip_nb", "torch", "sklearn", "joblib", "contextlib"}
 
 
@@ -26,7 +26,7 @@ def warn(message: str) -> None:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TableWarning, stacklevel=level)
 
-# %% ../../nbs/api/table/01_messages.ipynb #5b875323
+# %% ../../nbs/api/table/01_messages.ipynb #fb6cb8ce
 def listing(items: Iterable[object], limit: int | None = None) -> str:
     """The `items` as Python would write them, separated by commas and cut short after `limit` of them."""
     shown = [repr(item) for item in items]

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['wild_cells']
 
-# %% ../../nbs/api/table/06_outliers.ipynb #9e680a72
+# %% ../../nbs/api/table/06_outliers.ipynb #3f4afbaf
 import numpy as np
 
-# %% ../../nbs/api/table/06_outliers.ipynb #3f4afbaf
+# %% ../../nbs/api/table/06_outliers.ipynb #277c7075
 def wild_cells(values: np.ndarray) -> np.ndarray:
     """Which of the finite, one-dimensional `values` lie absurdly far from the others."""
     distances = np.abs(values - np.median(values))

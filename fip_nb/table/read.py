@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_COLUMNS', 'MAX_WIDTH', 'MAX_ROWS', 'MIN_ROWS', 'minimum_rows', 'read_table']
 
-# %% ../../nbs/api/table/09_read.ipynb #22db4d6a
+# %% ../../nbs/api/table/09_read.ipynb #5fc5947e
 import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -25,7 +25,7 @@ from .messages import find_labels, listing, warn
 from .outliers import wild_cells
 from .schema import Schema, storable
 
-# %% ../../nbs/api/table/09_read.ipynb #9107e305
+# %% ../../nbs/api/table/09_read.ipynb #f680719e
 MAX_COLUMNS = 500
 MAX_WIDTH = 2_000
 MAX_ROWS = 100_000
@@ -36,7 +36,7 @@ def minimum_rows(width: int) -> int:
     """The fewest complete rows for `width` varying columns, one with L levels counted L - 1 times."""
     return max(MIN_ROWS, 2 * width + 10)
 
-# %% ../../nbs/api/table/09_read.ipynb #b77a9502
+# %% ../../nbs/api/table/09_read.ipynb #3c68af24
 def _as_table(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame | pd.Series):
         return pd.DataFrame(table)
@@ -80,7 +80,7 @@ def _everyday(series: pd.Series) -> pd.Series:
         return pd.Series(as_floats(series.astype(object)), index=series.index, name=series.name)
     return series
 
-# %% ../../nbs/api/table/09_read.ipynb #ba45ea3f
+# %% ../../nbs/api/table/09_read.ipynb #43dc4c98
 def _per_column(declared: Mapping[Any, Any] | None, labels: list[Hashable], argument: str) -> list[Any]:
     if declared is not None and not isinstance(declared, Mapping):
         raise TypeError(f"`{argument}` must be a dict keyed by column label, not {type(declared).__name__}.")
@@ -118,7 +118,7 @@ def _check_bounds(cells: list[pd.Series], labels: list[Hashable], limits: list[t
             f"The table breaks its declared `bounds`: {'; '.join(faults)}. Correct the cells or the bounds."
         )
 
-# %% ../../nbs/api/table/09_read.ipynb #9bbc78af
+# %% ../../nbs/api/table/09_read.ipynb #7114b071
 def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str) -> tuple[np.ndarray, str]:
     """Which rows are complete, and a sentence on those that are not."""
     keep, counts = np.ones(len(cells[0]), dtype=bool), []
@@ -165,7 +165,7 @@ def _subsample(cells: list[pd.Series], columns: list[Column], rows: np.ndarray, 
             priority[[0, int(np.argmax(values != values[0]))]] = -1
     return rows[np.sort(np.argpartition(priority, size)[:size])]
 
-# %% ../../nbs/api/table/09_read.ipynb #c65cea9a
+# %% ../../nbs/api/table/09_read.ipynb #58927bb7
 def _check_rows(count: int, width: int, account: str) -> None:
     if count < minimum_rows(width):
         cause = f" {account}: fill them in, or drop the emptiest columns." if account else " Add rows or drop columns."
@@ -259,7 +259,7 @@ def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | Non
             "declare the column 'discrete' in `column_types`."
         )
 
-# %% ../../nbs/api/table/09_read.ipynb #2c327b8b
+# %% ../../nbs/api/table/09_read.ipynb #38e16861
 def read_table(
     table: Any,
     *,

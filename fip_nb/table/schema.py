@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['storable', 'Schema']
 
-# %% ../../nbs/api/table/04_schema.ipynb #42cd4618
+# %% ../../nbs/api/table/04_schema.ipynb #c7c34984
 import json
 import math
 from collections.abc import Hashable, Mapping
@@ -21,7 +21,7 @@ from .column import Column, as_floats, plain
 from .intervention import Exact, Intervention, decode_exactly
 from .messages import close_matches, find_labels, listing
 
-# %% ../../nbs/api/table/04_schema.ipynb #fdb98994
+# %% ../../nbs/api/table/04_schema.ipynb #f02cfbf2
 def storable(value: Any) -> bool:
     """Whether `value`, a label or a level, survives a model file with its type."""
     if isinstance(value, tuple):
@@ -48,7 +48,7 @@ def _unpack(value: Any) -> Any:
         return pd.Interval(*_unpack(value["interval"])) if "interval" in value else float(value["float"])
     return value
 
-# %% ../../nbs/api/table/04_schema.ipynb #82ee8f32
+# %% ../../nbs/api/table/04_schema.ipynb #5ae32b40
 def _as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
@@ -81,7 +81,7 @@ def _match(frame: pd.DataFrame, labels: list[Hashable]) -> list[pd.Series]:
         raise ValueError("`rows` is empty. Give at least one row.")
     return [frame.iloc[:, found[label][0]] for label in labels]
 
-# %% ../../nbs/api/table/04_schema.ipynb #c5140a56
+# %% ../../nbs/api/table/04_schema.ipynb #9b9da374
 @dataclass(frozen=True)
 class Schema:
     """The columns of a fitted table, in the user's order.
