@@ -28,10 +28,6 @@ def _signature(name: str, symbol: Any) -> str:
     return textwrap.fill(f"{name}{inspect.Signature(parameters)}", 100, subsequent_indent="    ")
 
 
-def _source(symbol: Any) -> str:
-    return textwrap.dedent(inspect.getsource(symbol))
-
-
 @dataclass
 class Renderer:
     """Markdown for `symbol`, in the form that nbdev's `show_doc` expects."""
@@ -42,13 +38,12 @@ class Renderer:
 
     def __repr__(self) -> str:
         symbol = self.symbol
-        name = self.name or re.sub(r"^_[A-Z]\w+\.", "FiP.", symbol.__qualname__)  # FiP's private bases.
+        name = self.name or re.sub(r"^_[A-Z]\w+\.", "FiP.", getattr(symbol, "__qualname__", ""))  # FiP's private bases.
         summary, *sections = re.split(r"^(\w+)\n-{3,}\n", inspect.getdoc(symbol) or "", flags=re.MULTILINE)
-        heading, source = f"{'#' * self.title_level} {name}", f"```python\n{_source(symbol)}```"
-        if not sections and "." not in name:
-            return f"{heading}\n\n{source}"
+        if not sections and not name.startswith("FiP."):
+            return f'<span id="{name.lower()}"></span>'  # Its code is on the page. Links to it need a target.
         tables = [_section(title, body) for title, body in zip(sections[::2], sections[1::2])]
-        folded = f"<details><summary>Source</summary>\n\n{source}\n\n</details>"
-        return "\n\n".join([heading, f"```python\n{_signature(name, symbol)}\n```", summary, *tables, folded])
+        heading = f"{'#' * self.title_level} {name}"
+        return "\n\n".join([heading, f"```python\n{_signature(name, symbol)}\n```", summary, *tables])
 
     _repr_markdown_ = __repr__

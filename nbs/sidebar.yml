@@ -75,6 +75,7 @@ website:
               - api/scm/04_screening.ipynb
               - api/scm/05_problem.ipynb
               - api/scm/06_search.ipynb
+              - api/scm/06_trials.ipynb
               - api/scm/07_noise.ipynb
               - api/scm/08_fixed_point.ipynb
               - api/scm/09_mechanisms.ipynb
