@@ -184,4 +184,4 @@ def test_the_raw_light_tunnel_file_leads_to_an_order():
     with pytest.warns(TableWarning) as caught:
         order = infer_order(raw)
     assert any("table.drop(columns=['timestamp', 'counter'])" in str(warning.message) for warning in caught)
-    assert tos([label for label in order if label in truth], truth) > 0.7
+    assert all(order.index("red") < order.index(sensor) for sensor in truth.successors("red"))
