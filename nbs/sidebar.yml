@@ -53,6 +53,7 @@ website:
             contents:
               - api/attention/01_reference.ipynb
               - api/attention/02_torch_path.ipynb
+              - api/attention/02_sparse_path.ipynb
               - api/attention/03_configs.ipynb
               - api/attention/04_tiles.ipynb
               - api/attention/05_forward.ipynb

@@ -53,6 +53,8 @@ class Case:
     def _lay_out(self, x):
         if self.layout == "learner":
             return x.transpose(1, 2).contiguous().transpose(1, 2)
+        if self.layout == "batch last":
+            return x.movedim(0, -1).contiguous().movedim(-1, 0)
         if self.layout == "columns":
             return x.mT.contiguous().mT
         if self.layout in ("padded", "shifted"):  # A read outside the view finds a NaN.
@@ -71,6 +73,7 @@ CASES = [
     Case(3, 2, 2, 2, 8),
     Case(5, 2, 10, 10, 32),
     Case(5, 3, 10, 10, 8, "random", True, "learner"),
+    Case(4, 2, 7, 12, 8, "random", True, "batch last"),
     Case(3, 1, 16, 16, 64, bias=True),
     Case(3, 2, 17, 17, 16, layout="padded"),
     Case(3, 2, 20, 20, 24, "random", layout="learner"),

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['dag_attention']
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #4e57364e
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #24c22aad
 import torch
 from torch import Tensor
 
 from .op import attention_op, refusal
 from .reference import reference_attention
+from .sparse_path import sparse_attention, suits_sparse
 from .torch_path import torch_attention
 
 # %% ../../nbs/api/attention/09_dag_attention.ipynb #4fe42d26
@@ -51,7 +52,7 @@ def _check_shapes(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Te
             f"bias must have shape (heads, queries, keys) = {(heads, queries, keys)}, not {tuple(bias.shape)}."
         )
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #f139a3e6
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #f8220249
 def dag_attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, *, bias: Tensor | None = None, backend: str = "auto"
 ) -> Tensor:
@@ -92,4 +93,6 @@ def dag_attention(
         return reference_attention(q, k, v, mask, bias)
     if backend == "triton" or (backend == "auto" and q.is_cuda and refusal(q) is None):
         return attention_op(q, k, v, mask, bias)[0]
+    if mask is not None and suits_sparse(k, mask):
+        return sparse_attention(q, k, v, mask, bias)
     return torch_attention(q, k, v, mask, bias)

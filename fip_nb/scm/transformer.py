@@ -16,7 +16,7 @@ from torch.nn.functional import layer_norm, pad, silu
 
 from ..attention import dag_attention
 
-# %% ../../nbs/api/scm/01_transformer.ipynb #7eeae92c
+# %% ../../nbs/api/scm/01_transformer.ipynb #43d83e5f
 def attention_weights(q: Tensor, x: Tensor, embedding: Tensor, mask: Tensor, bias: Tensor | None) -> Tensor:
     """P, as `(rows, heads, queries, keys)`, for inputs `x` of shape `(rows, queries or 1, keys)`."""
     slope, intercept = (torch.einsum("...his,hjs->...hij", q, part) for part in embedding[:2])
@@ -27,14 +27,22 @@ def attention_weights(q: Tensor, x: Tensor, embedding: Tensor, mask: Tensor, bia
     return weights / torch.maximum(weights.sum(dim=-1, keepdim=True), (-peak).exp())
 
 
-def attend(q: Tensor, x: Tensor, embedding: Tensor, mask: Tensor, bias: Tensor | None, backend: str) -> Tensor:
+def _embed(x: Tensor, slope: Tensor, intercept: Tensor, rows_last: bool) -> Tensor:
+    if rows_last:
+        return (x.T.contiguous()[:, None] * slope[..., None]).add_(intercept[..., None]).permute(3, 0, 1, 2)
+    return torch.addcmul(intercept, x[:, None, :, None], slope)
+
+
+def attend(
+    q: Tensor, x: Tensor, embedding: Tensor, mask: Tensor, bias: Tensor | None, backend: str, *, rows_last: bool = False
+) -> Tensor:
     """DAG attention over scalars `x`, which are `(rows, keys)` or, in the second form, `(rows, queries or 1, keys)`.
 
     `embedding` is `(4, heads, keys, size)`: the slope and intercept of the keys, then of the values.
-    The result is `(rows, queries, heads * size)`.
+    The result is `(rows, queries, heads * size)`. `rows_last` lays the keys and values out for the sparse path.
     """
     if x.ndim == 2:
-        k, v = (torch.addcmul(embedding[i + 1], x[:, None, :, None], embedding[i]) for i in (0, 2))
+        k, v = (_embed(x, embedding[i], embedding[i + 1], rows_last) for i in (0, 2))
         out = dag_attention(q.expand(len(x), -1, -1, -1), k, v, mask, bias=bias, backend=backend)
     else:
         weights = attention_weights(q, x, embedding, mask, bias)
@@ -82,7 +90,7 @@ class PaperTransformer(nn.Module):
             h = layer_norm(h, (self.WIDTH,), gains[1], biases[3])
         return (h * self.omega[queries]).sum(dim=-1, keepdim=True)
 
-# %% ../../nbs/api/scm/01_transformer.ipynb #c79e3c21
+# %% ../../nbs/api/scm/01_transformer.ipynb #fbf93159
 class CausalTransformer(nn.Module):
     """The default T. `mask[i, j]` is true where query i may see input j, and each query has `outputs` outputs."""
 
@@ -113,7 +121,8 @@ class CausalTransformer(nn.Module):
         # A CPU skips the keys that no query sees, though one must stay. On a GPU, finding them would stall each step.
         keys = pad(mask.any(dim=0)[1:], (1, 0), value=True).nonzero()[:, 0] if x.is_cpu else slice(None)
         q, bias = self.query[queries].transpose(0, 1), self.bias[queries][..., keys].transpose(0, 1)
-        h = 4 * attend(q, x[..., keys], self.embedding[:, :, keys], mask[:, keys], bias, self.backend).transpose(0, 1)
+        h = attend(q, x[..., keys], self.embedding[:, :, keys], mask[:, keys], bias, self.backend, rows_last=x.is_cpu)
+        h = 4 * h.transpose(0, 1)
         for weights in (self.mix[queries], self.feed_forward[queries]):
             h = silu(torch.baddbmm(weights[:, -1:], h, weights[:, :-1]))
         return h
