@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['PEERS', 'pc', 'ges', 'direct_lingam', 'dagma', 'gcastle', 'dowhy', 'causal_nf']
 
-# %% ../../nbs/api/benchmarks/03_peers.ipynb #e87eecec
-import copy
+# %% ../../nbs/api/benchmarks/03_peers.ipynb #2bb54148
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -87,21 +86,17 @@ def dowhy(problem: Problem) -> Answer:
 
     return Answer(counterfactual=counterfactual)
 
-# %% ../../nbs/api/benchmarks/03_peers.ipynb #cda2ff07
+# %% ../../nbs/api/benchmarks/03_peers.ipynb #2df295ba
 def _train_flow(flow: torch.nn.Module, x: torch.Tensor) -> torch.nn.Module:
-    held, rows = x.tensor_split([len(x) // 10])
-    optimizer = torch.optim.Adam(flow.parameters(), lr=1e-3)
-    best, lowest, best_epoch = flow, torch.inf, 0
-    for epoch in range(200):
-        for batch in rows[torch.randperm(len(rows))].split(256):
+    optimizer = torch.optim.Adam(flow.parameters(), lr=3e-3)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 100)
+    for _ in range(schedule.T_max):
+        for batch in x[torch.randperm(len(x))].split(256):
             optimizer.zero_grad()
             (-flow().log_prob(batch).mean()).backward()
             optimizer.step()
-        if (loss := -flow().log_prob(held).mean().item()) < lowest:
-            best, lowest, best_epoch = copy.deepcopy(flow), loss, epoch
-        elif epoch - best_epoch >= 10:
-            break
-    return best.requires_grad_(False)
+        schedule.step()
+    return flow.requires_grad_(False)
 
 
 def causal_nf(problem: Problem) -> Answer:
