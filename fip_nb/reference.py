@@ -14,9 +14,9 @@ from typing import Any
 
 # %% ../nbs/api/26_reference.ipynb #a6d8ff09
 def _section(title: str, body: str) -> str:
-    """A numpy-style section as a table."""
+    """A numpy-style section as a table. nbdev would link a name in backticks to any function that shares it."""
     entries = re.findall(r"^(\S.*)\n((?: +.*\n?)+)", body, re.MULTILINE)
-    rows = [f"| `{name}` | {' '.join(text.split())} |" for name, text in entries]
+    rows = [f"| <code>{name}</code> | {' '.join(text.split())} |" for name, text in entries]
     return "\n".join([f"| {title.lower()} | |", "|---|" + "-" * 9 + "|", *rows]) if rows else body
 
 

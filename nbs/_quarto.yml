@@ -9,7 +9,9 @@ format:
     toc: true
     code-overflow: wrap
     grid:
-      body-width: 920px
+      body-width: 1000px
+      sidebar-width: 220px
+      margin-width: 180px
     html-math-method: mathml  # Needs no network.
 
 website:
