@@ -476,6 +476,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'fip_nb/estimator/stages.py'),
                                          'fip_nb.estimator.stages.labelled_order': ( 'api/estimator/stages.html#labelled_order',
                                                                                      'fip_nb/estimator/stages.py'),
+                                         'fip_nb.estimator.stages.plain_torch': ( 'api/estimator/stages.html#plain_torch',
+                                                                                  'fip_nb/estimator/stages.py'),
                                          'fip_nb.estimator.stages.read_study': ( 'api/estimator/stages.html#read_study',
                                                                                  'fip_nb/estimator/stages.py'),
                                          'fip_nb.estimator.stages.search_graph': ( 'api/estimator/stages.html#search_graph',

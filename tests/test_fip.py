@@ -313,6 +313,21 @@ def test_torch_may_default_to_float64(table):
     assert model.graph_.has_edge("dose", "level")
 
 
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_inference_mode_and_autocast_change_no_answer(table, preset):
+    rows = table[["dose", "level", "cured"]].head(400)
+
+    def answers():
+        model = FiP(progress=False, preset=preset, effort=0.2, max_epochs=2).fit(rows)
+        changed = model.counterfactual(rows, do={"dose": 0.0})
+        return model.order_confidence_.to_frame(), model.edge_scores_, changed, model.diagnose().table
+
+    with torch.inference_mode(), torch.autocast("cpu"):
+        inside = answers()
+    for found, expected in zip(inside, answers()):
+        assert_frame_equal(found, expected, check_exact=True)
+
+
 def test_progress_is_shown_only_when_asked(linear, capsys):
     FiP().fit(linear[1])
     assert "Order" in capsys.readouterr().err

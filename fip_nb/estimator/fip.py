@@ -255,7 +255,8 @@ class _Analyses(_Results):
 
     def diagnose(self) -> report.Diagnosis:
         """Check each variable's fit and the model's assumptions. Print the result, or call its `plot`."""
-        return diagnostics.diagnose(self._state)
+        with stages.plain_torch():
+            return diagnostics.diagnose(self._state)
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #8ff4f519
 class FiP(_Analyses, BaseEstimator):
