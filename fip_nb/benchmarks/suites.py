@@ -49,8 +49,8 @@ _ORDER_TASKS = [
 ]
 
 SUITES = {
-    "true_order": Suite(_random(POSTER, given="order") + _named(C_SUITE, 2, "order"), _FITS),
-    "true_graph": Suite(_random(POSTER, given="graph") + _named(C_SUITE, 2, "graph"), [*_FITS, "dowhy"]),
+    "true_order": Suite(_random(POSTER, given="order") + _named(C_SUITE, 10, "order"), _FITS),
+    "true_graph": Suite(_random(POSTER, given="graph") + _named(C_SUITE, 10, "graph"), [*_FITS, "dowhy"]),
     "end_to_end": Suite(_random(OUT), [*_GRAPHS, "golem", "dag_gnn", "gran_dag"]),
     "triangle": Suite(_named([name for name in NAMED if name not in C_SUITE], 20, "order"), [*_FITS, "causal_nf"]),
     "wide": Suite(_random(OUT, [100], seeds=1), _GRAPHS),
