@@ -67,7 +67,8 @@ website:
               - api/order/02_network.ipynb
               - api/order/03_dtoe.ipynb
               - api/order/04_peeling.ipynb
-              - api/order/05_pretrain.ipynb
+              - api/order/05_refinement.ipynb
+              - api/order/06_pretrain.ipynb
           - section: SCM learner
             contents:
               - api/scm/01_transformer.ipynb

@@ -38,7 +38,7 @@ def _named(names: Sequence[str], seeds: int, given: str) -> list[Task]:
 _SACHS, _TUNNEL = Task("sachs", 11, 853), Task("light_tunnel", 20)
 _FITS = ["fip", "least_squares", "no_change"]
 _GRAPHS = ["fip", "direct_lingam", "pc", "ges", "dagma", "no_change"]
-_ORDERS = ["zero_shot", "direct_lingam", "r2_sort", "variance_sort", "variance_sort_raw", "random_order"]
+_ORDERS = ["zero_shot", "refined", "direct_lingam", "r2_sort", "variance_sort", "variance_sort_raw", "random_order"]
 _ORDER_TASKS = [
     *_random(FAMILIES),
     *_random(OUT, iscm=True),

@@ -279,7 +279,7 @@ class FiP(_Analyses, BaseEstimator):
     max_epochs
         The most epochs of the paper's preset.
     without
-        For ablations, the additions to switch off: "lines", "products", "pruning" or "robust".
+        For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
     """
 
     def __init__(

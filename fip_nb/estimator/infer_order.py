@@ -22,6 +22,7 @@ def infer_order(
     knowledge: Knowledge | None = None,
     *,
     return_confidence: bool = False,
+    refine: bool = True,
     order_model: files.FilePath | None = None,
     column_types: Mapping[Any, str] | None = None,
     missing: Literal["drop", "error"] = "drop",
@@ -39,12 +40,15 @@ def infer_order(
         Tiers and required edges, which the order respects.
     return_confidence
         Also return, for each column, the model's probability that it causes none of those before it.
+    refine
+        If the table proves linear, let the likelihood correct the order. False gives the zero-shot order.
     order_model, device, random_state
         As in `FiP`.
     column_types, missing, outliers
         As in `FiP.fit`.
     """
-    estimator = FiP(random_state=random_state, device=device, progress=False, order_model=order_model)
+    without = () if refine else ("refinement",)
+    estimator = FiP(random_state=random_state, device=device, progress=False, order_model=order_model, without=without)
     settings = stages.check_settings(estimator.get_params())
     study = stages.read_study(
         table, settings, knowledge=knowledge, column_types=column_types, missing=missing, outliers=outliers

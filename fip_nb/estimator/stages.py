@@ -24,6 +24,7 @@ from .fitted import Fitted, Study
 from ..knowledge import Knowledge, graph_constraints, order_constraints
 from ..order.network import load_order_model
 from ..order.peeling import Oracle, peel, score_levels
+from ..order.refinement import refine
 from ..scm.mechanisms import edge_scores, fit_mechanisms
 from ..scm.paper import THRESHOLD, fit_paper
 from ..scm.problem import ADDITIONS, Problem
@@ -158,6 +159,9 @@ def find_order(study: Study, settings: Settings) -> tuple[list[int], Tensor]:
     with _bar(settings, "Order", total=d, unit=" columns") as bar:
         oracle = Oracle(load_order_model(settings["order_model"]).to(table.device), table, seed=seed)
         order, confidence = peel(oracle, known.before, bar.update)
+        if settings["preset"] == "default" and "refinement" not in settings["without"]:
+            discrete = torch.tensor([bool(column.levels) for column in study.columns])[sorting]
+            order = refine(table, order, known.before | discrete, seed=seed)
     return sorting[order].tolist(), confidence[sorting.argsort()]
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #3055c0b5
