@@ -36,7 +36,7 @@ def best_move(residuals: Tensor, triangle: Tensor, place: int, first: int) -> tu
     """The best new place, from `first` on, for the column at `place`, and the log-likelihood that the move gains."""
     n, passed = residuals.shape[1], torch.arange(place, first - 1, -1, device=triangle.device)
     weights = triangle[passed, place]
-    matters = n * weights.square() > 4 * weights.square().cumsum(0)
+    matters = n * weights.square() >= 4 * weights.square().cumsum(0)
     passed, weights = passed[matters], weights[matters, None]
     old, length = residuals[passed], weights.square().cumsum(0).sqrt()
     own = (weights.float() * old).cumsum(0) / length.float()
