@@ -64,9 +64,10 @@ def test_two_processes(tmp_path):
 def test_a_fine_tuned_model_is_accepted(tmp_path):
     pretrain(tmp_path / "tuned", Recipe(**SMALL, start="shipped"), progress=False)
     table, path = named_scm("linexp").sample(1000, random_state=0), tmp_path / "tuned" / "weights.safetensors"
-    assert infer_order(table) == ["x1", "x2"]
-    assert infer_order(table, order_model=path) == ["x2", "x1"]
-    assert FiP(order_model=path, progress=False).fit(table).order_ == ["x2", "x1"]
+    assert infer_order(table, refine=False) == ["x1", "x2"]
+    assert infer_order(table, order_model=path, refine=False) == ["x2", "x1"]
+    assert FiP(order_model=path, without=["refinement"], progress=False).fit(table).order_ == ["x2", "x1"]
+    assert infer_order(table, order_model=path) == ["x1", "x2"]  # The likelihood overrules a model that is wrong.
 
 
 def test_a_bad_simulator_is_refused(tmp_path):
