@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from .methods import ADDITIONS, OWN, Method
+from .methods import OWN, Method
 from .peers import PEERS
 from .tasks import REAL, Task
+from ..scm.problem import ADDITIONS
 from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
 
 # %% ../../nbs/api/benchmarks/04_suites.ipynb #bc799c37

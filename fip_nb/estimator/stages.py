@@ -69,8 +69,9 @@ def check_settings(parameters: Mapping[str, Any]) -> Settings:
     effort, without, order_model = parameters["effort"], parameters["without"], parameters["order_model"]
     if not isinstance(effort, Real) or not 0 < float(effort) < np.inf:
         raise ValueError(f"`effort` must be a positive number, not {effort!r}.")
-    if isinstance(without, str) or not set(without) <= ADDITIONS:
-        raise ValueError(f"`without` must be a list of names from {sorted(ADDITIONS)}, not {without!r}.")
+    optional = {*ADDITIONS, "refinement"}
+    if isinstance(without, str) or not set(without) <= optional:
+        raise ValueError(f"`without` must be a list of names from {sorted(optional)}, not {without!r}.")
     return {
         "random_state": as_seed(parameters["random_state"]),
         "device": str(parameters["device"]),

@@ -43,7 +43,7 @@ class Layout:
         return torch.stack([per_slot[..., slots].amax(dim=-1) for slots in self.slots], dim=-1)
 
 # %% ../../nbs/api/scm/05_problem.ipynb #197984d2
-ADDITIONS = {"lines", "products", "pruning", "refinement", "robust"}  # What an ablation can do `without`.
+ADDITIONS = ("lines", "products", "pruning", "robust")  # What the learner can do `without`.
 
 
 class Problem:
