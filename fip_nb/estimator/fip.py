@@ -8,7 +8,6 @@ __all__ = ['FiP']
 # %% ../../nbs/api/estimator/07_fip.ipynb #9237ede6
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal
 
 import networkx as nx
@@ -19,7 +18,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .. import files
-from . import diagnostics, effects, fitted, report, resampling, stages
+from . import diagnostics, fitted, report, resampling, stages
+from .effect_questions import _EffectQuestions
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
@@ -127,114 +127,8 @@ class _Results:
         return draw_graph(self.graph_, ax=ax, order=self.order_, frequencies=frequencies)
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #129eaa41
-class _Analyses(_Results):
-    """Questions about averages, and about how far to trust the model."""
-
-    def _refits(self, resamples: int, redo: str, n_jobs: int | None) -> list[fitted.Fitted]:
-        return resampling.refits(self._state, resamples, redo, n_jobs) if resamples else []
-
-    def effect(
-        self,
-        outcome: Hashable,
-        do: Mapping[Any, Any],
-        against: Mapping[Any, Any] | None = None,
-        *,
-        rows: Any = None,
-        resamples: int = 0,
-        level: float = 0.9,
-        redo: Literal["all", "graph", "mechanisms"] = "all",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> pd.DataFrame:
-        """The average effect of one intervention against another.
-
-        Parameters
-        ----------
-        outcome
-            The label of the outcome. A discrete one gets a line for the probability of each level.
-        do
-            The intervention, as in `sample`.
-        against
-            The intervention to compare with. By default, none at all.
-        rows
-            Average over these rows' counterfactuals, instead of over the whole population.
-        resamples
-            How many refits on resampled rows to base an interval on; 20 is a fair number. With 0 there is no
-            interval. Refits are kept, so later questions reuse them.
-        level
-            The interval's confidence level.
-        redo
-            What each refit redoes: "all" that was not given, the "graph" and mechanisms, or the "mechanisms" alone.
-        n_jobs
-            joblib's number of workers for the refits.
-        random_state
-            Seeds the simulated noise.
-
-        Returns
-        -------
-        DataFrame
-            The column "effect" and, with `resamples`, "lower" and "upper".
-        """
-        seed = stages.as_seed(random_state)
-
-        def question(model: fitted.Fitted) -> pd.Series:
-            treated, control = (effects.mean_outcome(model, outcome, arm, rows, seed) for arm in (do, against))
-            return treated - control
-
-        return effects.with_interval(
-            question, self._state, partial(self._refits, resamples, redo, n_jobs), level, "effect"
-        )
-
-    def dose_response(
-        self,
-        treatment: Hashable,
-        outcome: Hashable,
-        values: Iterable[Any] | None = None,
-        *,
-        plot: bool = True,
-        ax: Axes | None = None,
-        rows: Any = None,
-        resamples: int = 0,
-        level: float = 0.9,
-        redo: Literal["all", "graph", "mechanisms"] = "all",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> pd.DataFrame:
-        """The mean outcome as one variable is set to each of several values.
-
-        Parameters
-        ----------
-        treatment
-            The label of the variable to set.
-        outcome
-            The label of the outcome.
-        values
-            The doses. By default every level, or 15 points between the 2nd and 98th percentiles.
-        plot
-            Whether to draw the curve.
-        ax
-            Where to draw it. By default, a new figure.
-        rows, resamples, level, redo, n_jobs, random_state
-            As in `effect`.
-
-        Returns
-        -------
-        DataFrame
-            The column "response" and, with `resamples`, "lower" and "upper". The index is the dose and, for a
-            discrete outcome, the level.
-        """
-        doses, seed = effects.doses(self._state, treatment, values), stages.as_seed(random_state)
-
-        def question(model: fitted.Fitted) -> pd.Series:
-            means = [effects.mean_outcome(model, outcome, {treatment: dose}, rows, seed) for dose in doses]
-            return pd.concat(means, keys=doses).rename_axis([treatment, None])
-
-        curve = effects.with_interval(
-            question, self._state, partial(self._refits, resamples, redo, n_jobs), level, "response"
-        )
-        if plot:
-            effects.draw_curve(curve, treatment, ax)
-        return curve.droplevel(1) if len(curve) == len(doses) else curve
+class _Analyses(_Results, _EffectQuestions):
+    """Questions about how far to trust the model."""
 
     def edge_frequencies(self, resamples: int = 20, *, n_jobs: int | None = None) -> pd.DataFrame:
         """How often each edge is found when the order and the graph are redone on half of the rows.
