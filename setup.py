@@ -24,6 +24,7 @@ setup(
     install_requires=settings["requirements"].split(),
     extras_require={
         "dev": settings["dev_requirements"].split(),
+        "data": settings["data_requirements"].split(),
         "peers": settings["peer_requirements"].split(),
     },
     entry_points={"nbdev": ["fip_nb = fip_nb._modidx:d"]},
