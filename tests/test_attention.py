@@ -3,19 +3,20 @@
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 import torch
 from attention_cases import CASES, DEVICE, TOLERANCE, Case, assert_matches_float64, attention, run
+from torch.autograd import forward_ad
+from torch.autograd.functional import jacobian
 
 from fip_nb.attention import dag_attention, torch_path
 from fip_nb.attention.reference import attention_weights, reference_attention, triangular_mask
 from fip_nb.attention.sparse_path import suits_sparse
 
-needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
-backends = pytest.mark.parametrize("backend", ["torch", pytest.param("triton", marks=needs_triton)])
+backends = pytest.mark.parametrize("backend", ["torch", pytest.param("triton", marks=pytest.mark.kernel)])
 one_tile_and_many = pytest.mark.parametrize("length", [9, 70])
+SPARSE = Case(4, 2, 7, 12, 8, "random", True, "batch last")
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -23,9 +24,9 @@ one_tile_and_many = pytest.mark.parametrize("length", [9, 70])
     "backend, dtype",
     [
         *(("torch", dtype) for dtype in TOLERANCE),
-        pytest.param("triton", torch.float32, marks=needs_triton),
-        pytest.param("triton", torch.float16, marks=needs_triton),
-        pytest.param("triton", torch.bfloat16, marks=[needs_triton, pytest.mark.gpu]),
+        pytest.param("triton", torch.float32, marks=pytest.mark.kernel),
+        pytest.param("triton", torch.float16, marks=pytest.mark.kernel),
+        pytest.param("triton", torch.bfloat16, marks=[pytest.mark.kernel, pytest.mark.gpu]),
     ],
     ids=str,
 )
@@ -82,6 +83,60 @@ def test_a_row_of_the_batch_cannot_disturb_its_neighbours(backend, value):
     after = run(attention(backend), q, k, v, mask, bias, d_out)
     assert all(torch.equal(a[[0, 2, 3]], b[[0, 2, 3]]) for a, b in zip(before, after))
     assert after[0][1, :, 1:].isnan().all() == (value != value)
+
+
+@backends
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, 3e38])
+@pytest.mark.parametrize(
+    "case", [Case(2, 1, 9, 9, 8), Case(1, 1, 70, 70, 8), SPARSE, Case(1, 2, 70, 70, 8, "random", True)], ids=str
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_bad_key_or_query_spoils_only_the_pairs_that_the_mask_allows(backend, case, value):
+    q, k, v, mask, bias, d_out = case.make(torch.float32)
+    allowed = triangular_mask(case.keys, DEVICE) if mask is None else mask
+    unseen, seen = case.keys - 1, 5
+    allowed[:, unseen] = False
+    roots = ~allowed.any(1)
+    before = run(attention(backend), q, k, v, mask, bias, d_out)
+    k[:, :, unseen] = value
+    out, _, *others = run(attention(backend), q, k, v, mask, bias, d_out)
+    torch.testing.assert_close([out, *others], [before[0], *before[2:]])  # The formula's own dq may be NaN.
+
+    k[:, :, seen], q[:, :, roots] = value, value
+    blind = ~allowed[:, seen]
+    torch.testing.assert_close(attention(backend)(q, k, v, mask, bias)[:, :, blind], before[0][:, :, blind])
+
+
+def forward_mode(function, q, k, v, mask, bias):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(q, q.cos()), k, v, mask, bias)).tangent
+
+
+def gradients_per_row(function, q, k, v, mask, bias):
+    def loss(q, k, v, bias):
+        return function(q[None], k[None], v[None], mask, bias).sin().sum()
+
+    return torch.vmap(torch.func.grad(loss, (0, 1, 2, 3)), (0, 0, 0, None))(q, k, v, bias)
+
+
+TRANSFORMS = {
+    "vmap": lambda f, q, *rest: torch.vmap(lambda q: f(q, *rest))(torch.stack([q, -q])),
+    "vmap of masks": lambda f, q, k, v, m, b: torch.vmap(lambda m: f(q, k, v, m, b))(torch.stack([m, ~m])),
+    "grad": lambda f, q, *rest: torch.func.grad(lambda q: f(q, *rest).sin().sum())(q),
+    "hessian": lambda f, *rest: torch.func.hessian(lambda bias: f(*rest[:4], bias).sin().sum())(rest[4]),
+    "vectorized jacobian": lambda f, q, *rest: jacobian(lambda q: f(q, *rest).sum((1, 2, 3)), q, vectorize=True),
+    "forward mode": forward_mode,
+    "gradients per row": gradients_per_row,
+}
+
+
+@backends
+@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("layout", ["contiguous", "batch last"])
+def test_function_transforms(backend, name, layout):
+    problem = Case(2, 2, 4, 5, 8, "random", True, layout).make(torch.float32)[:5]
+    ours, formula = (TRANSFORMS[name](function, *problem) for function in (attention(backend), reference_attention))
+    torch.testing.assert_close(ours, formula)
 
 
 @backends
@@ -159,9 +214,6 @@ def test_the_torch_path_has_first_and_second_derivatives():
         return dag_attention(q, k, v, bias=bias)
 
     assert torch.autograd.gradcheck(function, inputs) and torch.autograd.gradgradcheck(function, inputs)
-
-
-SPARSE = Case(4, 2, 7, 12, 8, "random", True, "batch last")
 
 
 @pytest.mark.parametrize("shift", [-1000, 1000])

@@ -1,6 +1,7 @@
 """What is particular to the Triton kernels: on CUDA if there is a card, and under the interpreter if not."""
 
 import sys
+from importlib import import_module
 
 import pytest
 import torch
@@ -8,10 +9,12 @@ from attention_cases import DEVICE, Case, assert_matches_float64, attention, run
 
 from fip_nb.attention import dag_attention
 from fip_nb.attention.configs import DTYPES, all_configs
-from fip_nb.attention.op import attention_op, backward_op
+from fip_nb.attention.op import attention_op, backward_op, triton_refusal
 
-triton = pytest.importorskip("triton")
-launch = pytest.importorskip("fip_nb.attention.launch")
+if reason := triton_refusal():
+    pytest.skip(reason, allow_module_level=True)
+triton, launch = import_module("triton"), import_module("fip_nb.attention.launch")
+pytestmark = pytest.mark.kernel
 
 
 @pytest.fixture

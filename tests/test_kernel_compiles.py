@@ -4,12 +4,16 @@ import json
 import os
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
 from fip_nb.attention.configs import DTYPES, all_configs, pick_config
+from fip_nb.attention.op import triton_refusal
 
-resources = pytest.importorskip("fip_nb.attention.resources", reason="Triton is not installed")
+if reason := triton_refusal():
+    pytest.skip(reason, allow_module_level=True)
+resources = import_module("fip_nb.attention.resources")
 
 # What cards of compute capability 8.6 and 8.9 allow: less than either architecture that we compile for.
 SMALLEST_SHARED_MEMORY = 99 * 1024

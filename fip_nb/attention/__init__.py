@@ -9,10 +9,10 @@ __all__ = ['dag_attention']
 import torch
 from torch import Tensor
 
-from .op import attention_op, refusal
+from .op import attention_op, refusal, suits_kernel
 from .reference import reference_attention
 from .sparse_path import sparse_attention, suits_sparse
-from .torch_path import torch_attention
+from .torch_path import is_transformed, torch_attention
 
 # %% ../../nbs/api/attention/09_dag_attention.ipynb #4fe42d26
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -86,12 +86,14 @@ def dag_attention(
         q, k, v = (x if x.dtype == torch.float64 else x.to(torch.get_autocast_dtype(q.device.type)) for x in (q, k, v))
     if not q.dtype == k.dtype == v.dtype:
         raise TypeError(f"q, k and v must have one type, not {q.dtype}, {k.dtype} and {v.dtype}.")
+    if is_transformed(q, k, v, bias):
+        return torch_attention(q, k, v, mask, bias)
     if backend == "triton" and (reason := refusal(q)):
         raise ValueError(f"backend='triton' cannot take this input: {reason}. backend='torch' can.")
 
     if q.numel() == 0:  # Nothing to compute, but autograd still needs its graph.
         return reference_attention(q, k, v, mask, bias)
-    if backend == "triton" or (backend == "auto" and q.is_cuda and refusal(q) is None):
+    if backend == "triton" or (backend == "auto" and suits_kernel(q)):
         return attention_op(q, k, v, mask, bias)[0]
     if mask is not None and suits_sparse(k, mask):
         return sparse_attention(q, k, v, mask, bias)

@@ -81,7 +81,8 @@ def delta_kernel(
         columns = start + tl.arange(0, WIDTH)
         products += load(out_matrix, query, columns).to(tl.float32) * load(d_matrix, query, columns).to(tl.float32)
         start += WIDTH
-    row, inside = (batch * heads + head) * queries + query[:, None], (batch < batches) & (query[:, None] < queries)
+    first, length = _row_span(problem, heads, queries)
+    row, inside = first + query[:, None], query[:, None] < length
     normalised = tl.load(log_divisor + row, mask=inside, other=0.0) > 0
     tl.store(delta + row, tl.where(normalised, tl.sum(products, -1, keep_dims=True), 0.0), mask=inside)
 # fmt: on
@@ -164,7 +165,7 @@ def backward_kernel(
     problem = (members(pack, PACK), head, batches, size)
     inputs = (
         matrix(q, (q_batch, q_head, q_row, q_column), problem, queries, VECTOR),
-        matrix(k, (k_batch, k_head, k_row, k_column), problem, keys, VECTOR),
+        matrix(k, (k_batch, k_head, k_row, k_column), problem, keys if TABLE else keys - 1, VECTOR),
         matrix(v, (v_batch, v_head, v_row, v_column), problem, keys, VECTOR),
         matrix(d_out, (d_batch, d_head, d_row, d_column), problem, queries, VECTOR),
     )

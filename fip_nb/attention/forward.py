@@ -70,6 +70,6 @@ def forward_kernel(
     tl.store(
         log_divisor + (batch * heads + head) * queries + query[:, None],
         tl.where(total > one, peak + tl.log2(divisor), 0.0),
-        mask=(batch < batches) & (query[:, None] < queries) & (tl.program_id(1) == 0),
+        mask=query[:, None] < tl.where(batch < batches, tl.where(tl.program_id(1) == 0, queries, 0), 0),
     )
 # fmt: on

@@ -54,7 +54,8 @@ def options(config: Config) -> dict[str, Any]:
     "The compiler's options under `config`."
     # Unless it is told that it may use every register, the assembler spills a few in this one shape.
     registers = 255 if (config.arithmetic, config.width) == ("fp32", 64) else None
-    return {"num_warps": config.warps, "num_stages": 1, "maxnreg": registers}
+    # Whether a multiply and an add may fuse is stated, since the default depends on Triton's version.
+    return {"num_warps": config.warps, "num_stages": 1, "maxnreg": registers, "enable_fp_fusion": True}
 
 # %% ../../nbs/api/attention/07_launch.ipynb #e6a28134
 def _count(length: int, step: int) -> int:

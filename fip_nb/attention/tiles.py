@@ -133,6 +133,7 @@ def score(
     has_table, table, _, key_tiles = pairs
     if has_table:
         offset = tl.load(table + query * (key_tiles * TILE) + key)
+        scores = tl.where(offset == -float("inf"), offset, products * scale + offset)
     else:
-        offset = tl.where(key < query, 0.0, -float("inf"))
-    return (products * scale + offset) * 1.4426950408889634
+        scores = tl.where(key < query, products * scale, -float("inf"))
+    return scores * 1.4426950408889634
