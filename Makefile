@@ -5,27 +5,31 @@ TORCH ?= torch
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-# Workers are reused from notebook to notebook, so Triton's interpreter must be on before any of them imports it.
-NOTEBOOKS := OMP_NUM_THREADS=1 TRITON_INTERPRET=1 $(BIN)/nbdev_test --n_workers 2 --do_print
+# The kernels are tested on the oldest Triton that they support and on the newest.
+TRITONS ?= 3.6.0 3.9.0
+CHECK := $(BIN)/python tools/check.py
 
-.PHONY: demo test test-all lint export run docs lab gpu-check
+.PHONY: demo test test-all test-tritons lint export run docs lab gpu-check
 
 demo: $(VENV)/installed
 	$(BIN)/python -m fip_nb.demo
 
-test: lint
-	$(BIN)/python tools/export.py --check
-	$(NOTEBOOKS) --path nbs --skip_folder_re '^([_.]|tutorials)'
-	$(BIN)/pytest -q -m "not slow"
+test: $(VENV)/installed-dev
+	$(CHECK)
 
 test-all: test
-	$(NOTEBOOKS) --path nbs/tutorials
-	$(BIN)/pytest -q -m slow
+	$(CHECK) tutorials slow
+
+# Each version goes into a folder of its own, which comes before the environment's Triton on the path.
+test-tritons: $(VENV)/installed-dev
+	for version in $(TRITONS); do \
+		folder=$(abspath $(VENV))/triton-$$version; \
+		test -d $$folder || $(BIN)/pip install --quiet --no-deps --target $$folder triton==$$version || exit 1; \
+		PYTHONPATH=$$folder $(CHECK) kernel || exit 1; \
+	done
 
 lint: $(VENV)/installed-dev
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check nbs tests tools setup.py
-	$(BIN)/mypy
+	$(CHECK) lint
 
 # Notebooks -> the package and the README.
 export: $(VENV)/installed-dev
@@ -50,10 +54,9 @@ docs: $(VENV)/installed-dev
 lab: $(VENV)/installed-dev
 	$(BIN)/jupyter lab --notebook-dir=nbs nbs/tutorials/01_quickstart.ipynb
 
-# Uses $(PYTHON) as it is, which needs the package's requirements, Triton and pytest, but no Jupyter or nbdev.
+# Uses $(PYTHON) as it is, which needs the package's requirements and pytest, but no Jupyter or nbdev.
 gpu-check:
-	$(PYTHON) -m pytest -q -m "not slow" tests/test_attention.py tests/test_kernel.py tests/test_cuda.py
-	$(PYTHON) -m fip_nb.benchmarks.kernel --out nbs/benchmarks/results
+	$(PYTHON) tools/check.py gpu
 
 $(VENV)/installed: settings.ini setup.py
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

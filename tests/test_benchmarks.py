@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from importlib.metadata import version
 from importlib.util import find_spec
 
@@ -12,11 +13,9 @@ import pytest
 import torch
 
 from fip_nb import datasets
-from fip_nb.benchmarks import METHODS, SUITES, Answer, Method, Problem, load_results, run
+from fip_nb.benchmarks import METHODS, SUITES, Answer, Method, Problem, isolation, load_results, run
 from fip_nb.benchmarks.__main__ import main
 from fip_nb.benchmarks.report import collect, table
-
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the harness forks")
 
 
 @pytest.fixture
@@ -114,6 +113,46 @@ def test_a_method_cannot_change_the_callers_state(sweep):
     assert sweep(meddles)["status"].item() == "ok"
     assert torch.get_default_dtype() == torch.float32 and torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_run_inherits_nothing_from_the_caller(sweep, monkeypatch):
+    """A fork of the caller would inherit the broken `backward`, as it does a used CUDA context."""
+
+    def trains(problem):
+        torch.ones(1, requires_grad=True).sum().backward()
+        return as_they_come(problem)
+
+    monkeypatch.setattr(torch.autograd, "backward", None)
+    monkeypatch.delattr(os, "fork", raising=False)
+    assert sweep(trains)["status"].item() == "ok"
+
+
+def test_a_run_follows_the_callers_folder_and_environment(tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        monkeypatch.setenv("FIP_DATA_HOME", name)
+        outcome = isolation.isolated(lambda: {"seen": [os.getcwd(), os.environ["FIP_DATA_HOME"]]}, cap=5)
+        assert outcome["seen"] == [os.getcwd(), name]
+
+
+@pytest.mark.slow
+def test_runs_that_start_python_anew_as_on_windows_and_macos(sweep, monkeypatch):
+    monkeypatch.setattr(isolation, "START_METHOD", "spawn")
+    results = sweep(Method("endless", endless, cap=0.3), exits, as_they_come).set_index("method")
+    assert list(results["status"]) == ["timeout", "crash", "ok"]
+    assert results["cpu_seconds"].max() < 2  # The imports are not counted.
+
+
+def test_a_run_that_cannot_start_is_an_error_and_no_result(sweep, tmp_path, monkeypatch):
+    (tmp_path / "broken_peer.py").write_text("raise ImportError('no such library')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(OSError, match="no such library"):
+        sweep(Method("peer", as_they_come, imports=("broken_peer",)))
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match="must pickle"):
+        sweep(Method("locked", lambda problem: lock.locked()))
+    assert load_results(tmp_path).empty
 
 
 def test_a_custom_method_reaches_the_report_but_tuning_seeds_do_not(sweep, tmp_path):

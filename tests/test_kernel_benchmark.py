@@ -13,13 +13,26 @@ from fip_nb.benchmarks import kernel
 # Runs the command where the development tools and pooch cannot be imported.
 BARE = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["nbdev", "fastcore", "IPython", "pooch"]))
+sys.modules.update(dict.fromkeys(["nbdev", "fastcore", "IPython", "pooch", "psutil"]))
 runpy.run_module("fip_nb.benchmarks.kernel", run_name="__main__")
 """
 
 
 def test_the_command_stores_a_result_and_a_picture(tmp_path):
-    options = ["--lengths", "3", "50", "--batch", "2", "--minutes", "0", "--no-resources", "--picture", "plot.png"]
+    options = [
+        "--device",
+        "cpu",
+        "--lengths",
+        "3",
+        "50",
+        "--batch",
+        "2",
+        "--minutes",
+        "0",
+        "--no-resources",
+        "--picture",
+        "plot.png",
+    ]
     printed = subprocess.check_output([sys.executable, "-c", BARE, *options], cwd=tmp_path, text=True)
     (path,) = (tmp_path / "runs").glob("kernel_*.json")
     result = json.loads(path.read_text())
@@ -27,7 +40,7 @@ def test_the_command_stores_a_result_and_a_picture(tmp_path):
     timed = [row for row in result["attention"] if "ms" in row]
     assert {row["method"] for row in timed} - {"kernel"} == {"torch path", "eager"}
     assert all(row["error"] < (1e-5 if row["precision"] == "fp32" else 0.1) and row["peak_mb"] > 0 for row in timed)
-    assert "out of time" in printed and "Targets" in printed
+    assert "out of time" in printed and "Targets" in printed and "Skipped" in printed
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -42,13 +42,16 @@ def export(root: Path) -> None:
     for module in (root / "fip_nb").rglob("*.py"):
         module.unlink()
     for command in ("nbdev_clean", "nbdev_export"):
-        subprocess.run([Path(sys.executable).with_name(command)], cwd=root, check=True)
+        subprocess.run(
+            [Path(sys.executable).with_name(command)], cwd=root, env=os.environ | {"PYTHONUTF8": "1"}, check=True
+        )
     write_readme(root)
 
 
 def products(root: Path) -> dict[str, bytes]:
+    """The files' contents, whichever line endings the system and git gave them."""
     paths = [*(root / "fip_nb").rglob("*.py"), root / "README.md", root / PICTURE]
-    return {os.path.relpath(path, root): path.read_bytes() for path in paths}
+    return {os.path.relpath(path, root): path.read_bytes().replace(b"\r\n", b"\n") for path in paths}
 
 
 def check() -> None:

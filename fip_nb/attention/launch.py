@@ -50,10 +50,16 @@ def constants(kernel: Any, config: Config) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name in kernel.arg_names}
 
 
+def _is_tight(config: Config) -> bool:
+    "Whether the assembler spills a few registers in this shape, unless it is told that it may use them all."
+    if config.arithmetic == "fp32":
+        return config.width == 64
+    return config.table and (config.general if config.arithmetic == "tf32" else config.tile == 32)
+
+
 def options(config: Config) -> dict[str, Any]:
     "The compiler's options under `config`."
-    # Unless it is told that it may use every register, the assembler spills a few in this one shape.
-    registers = 255 if (config.arithmetic, config.width) == ("fp32", 64) else None
+    registers = 255 if _is_tight(config) else None
     # Whether a multiply and an add may fuse is stated, since the default depends on Triton's version.
     return {"num_warps": config.warps, "num_stages": 1, "maxnreg": registers, "enable_fp_fusion": True}
 

@@ -10,14 +10,13 @@ import os
 import pkgutil
 import warnings
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 import joblib
 import pandas as pd
-import torch
 from tqdm import tqdm
 
 from .isolation import isolated
@@ -25,6 +24,7 @@ from .methods import Method
 from .results import Record, append, forget, provenance, read
 from .suites import METHODS, SUITES, pair, schedule, shrink
 from .tasks import REAL, Answer, Problem, Task, evaluate
+from ..jobs import results_of
 
 # %% ../../nbs/api/benchmarks/07_harness.ipynb #74e0eae1
 MethodLike = str | Method | Callable[[Problem], Answer]
@@ -60,12 +60,8 @@ def _defaults(suite: str, quick: bool) -> list[Method]:
 
 # %% ../../nbs/api/benchmarks/07_harness.ipynb #fd001b64
 def _run_one(task: Task, method: Method, cap: float) -> Record:
-    dtype = torch.get_default_dtype()
-    for module in ("torch._dynamo", *method.imports):
-        import_module(module)
-    torch.set_default_dtype(dtype)  # Importing gCastle changes it.
-    origin = provenance(method.imports)
-    outcome = isolated(lambda: evaluate(task, method.function), cap=cap, seed=task.seed)
+    origin, imports = provenance(method.imports), ("torch._dynamo", *method.imports)
+    outcome = isolated(partial(evaluate, task, method.function), cap=cap, seed=task.seed, imports=imports)
     return {**task._asdict(), "method": method.name, **outcome, "cap": cap, **origin}
 
 
@@ -155,8 +151,7 @@ def _sweep(
     for family in {task.family for task, *_ in missing} & set(REAL):
         REAL[family]()  # A data set that cannot be fetched is no fault of a method.
     forget(folder, stale)
-    parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    records = parallel(joblib.delayed(_run_one)(*arguments) for arguments in missing)
+    records = results_of([joblib.delayed(_run_one)(*arguments) for arguments in missing], jobs, ordered=False)
     for record in tqdm(records, initial=len(runs) - len(missing), total=len(runs), unit="run", disable=not progress):
         append(folder, record)
     stored = read(folder)

@@ -23,6 +23,7 @@ import torch
 
 from .. import __version__
 from ..attention.configs import DTYPES, pick_config
+from ..attention.op import refusal, triton_refusal
 from ..attention.reference import reference_attention
 from .kernel_meters import TENSORS_MOVED, conditions, copy_bandwidth, peak_bytes, seconds_per_call
 from .kernel_methods import COMPILED, GPU_ONLY, METHODS, contender, training_step
@@ -68,15 +69,28 @@ def _compare(
     return list(rows.values())
 
 # %% ../../nbs/api/benchmarks/13_kernel.ipynb #8fb973bc
-def _training(batch: int, lengths: Sequence[int], device: torch.device) -> list[dict[str, Any]]:
-    rows, backends = [], ["torch", "triton"] if device.type == "cuda" else ["torch"]
+def _plan(device: torch.device) -> tuple[tuple[str, ...], dict[str, str]]:
+    "The precisions to time, and the reason for each method or precision that is skipped."
+    if device.type == "cpu":
+        return ("fp32",), dict.fromkeys(GPU_ONLY, "needs a GPU")
+    reason = refusal(torch.zeros(1, device=device))
+    skipped = {"kernel": reason} if reason else {}
+    if torch.version.hip is not None:
+        return ("bf16", "fp32"), skipped | {"tf32": "it is NVIDIA's, and this torch is built for ROCm"}
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return ("fp16", "fp32"), skipped | dict.fromkeys(["bf16", "tf32"], "needs compute capability 8.0 or later")
+    return ("bf16", "tf32", "fp32"), skipped
+
+# %% ../../nbs/api/benchmarks/13_kernel.ipynb #04f082fc
+def _training(batch: int, lengths: Sequence[int], device: torch.device, kernel: bool) -> list[dict[str, Any]]:
+    rows, backends = [], ["torch", "triton"] if kernel else ["torch"]
     with conditions("fp32", device):
         for d in lengths:
             times = seconds_per_call([training_step(backend, batch, d, device) for backend in backends], device)
             rows += [{"d": d, "backend": backend, "ms": 1e3 * seconds} for backend, seconds in zip(backends, times)]
     return rows
 
-# %% ../../nbs/api/benchmarks/13_kernel.ipynb #b33c87e7
+# %% ../../nbs/api/benchmarks/13_kernel.ipynb #d5be2e19
 def _environment(device: torch.device) -> dict[str, Any]:
     versions = {"fip_nb": __version__, "python": platform.python_version(), "torch": torch.__version__}
     if find_spec("triton"):
@@ -85,7 +99,7 @@ def _environment(device: torch.device) -> dict[str, Any]:
         versions["triton"] = triton.__version__
     if device.type == "cuda":
         name, clock = torch.cuda.get_device_name(device), "wall clock"
-        versions["cuda"] = str(torch.version.cuda)
+        versions["rocm" if torch.version.hip else "cuda"] = str(torch.version.hip or torch.version.cuda)
     else:
         info = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
@@ -99,7 +113,7 @@ def _resources(lengths: Sequence[int], size: int) -> list[dict[str, Any]]:
     configs = sorted({pick_config(precision, d, size) for precision in ("bf16", "tf32", "fp32") for d in lengths})
     return kernel_resources(configs, 80) + kernel_resources(configs, 90)
 
-# %% ../../nbs/api/benchmarks/13_kernel.ipynb #04f082fc
+# %% ../../nbs/api/benchmarks/13_kernel.ipynb #72a6cc15
 LENGTHS = (10, 20, 50, 100, 200)
 
 
@@ -131,11 +145,11 @@ def run_microbenchmark(
     size
         The size of a head.
     methods
-        Which of `METHODS` to time. A CPU skips those that need a GPU.
+        Which of `METHODS` to time. Those that the device cannot run are listed under "skipped".
     minutes
         No further peer is compiled after this long.
     resources
-        On a CPU with Triton installed, also compile the kernels for the A100 and H100 and record what they use.
+        On a CPU with Triton 3.6 or later, also compile the kernels for the A100 and H100 and record what they use.
 
     Returns
     -------
@@ -152,28 +166,31 @@ def run_microbenchmark(
     if min(lengths, default=0) < 2 or min(batch, heads, size) < 1:
         raise ValueError("lengths must be at least 2, and batch, heads and size at least 1.")
 
-    precisions, lengths = ("bf16", "tf32", "fp32") if on_gpu else ("fp32",), sorted(set(lengths))
+    (precisions, skipped), lengths = _plan(where), sorted(set(lengths))
+    if (compiles := resources and not on_gpu) and (reason := triton_refusal()):
+        compiles, skipped["compiling for absent cards"] = False, reason
     with conditions("fp32", where):
         bandwidth = copy_bandwidth(where)
     entry_ms = 1e3 * TENSORS_MOVED * batch * heads * size / bandwidth
-    runnable = [method for method in METHODS if method in methods and (on_gpu or method not in GPU_ONLY)]
+    runnable = [method for method in METHODS if method in methods and method not in skipped]
     return _environment(where) | {
         "shape": {"batch": batch, "heads": heads, "size": size},
+        "skipped": skipped,
         "copy_gb_per_s": bandwidth / 1e9,
         "floor": [
             {"precision": precision, "d": d, "method": "floor", "ms": entry_ms * d * DTYPES[precision].itemsize}
             for precision, d in product(precisions, lengths)
         ],
-        "training": _training(batch, lengths, where),
+        "training": _training(batch, lengths, where, "kernel" not in skipped),
         "attention": [
             row
             for precision, d in product(precisions, lengths)
             for row in _compare(runnable, precision, (batch, heads, d, size), where, deadline)
         ],
-        "resources": _resources(lengths, size) if resources and not on_gpu and find_spec("triton") else [],
+        "resources": _resources(lengths, size) if compiles else [],
     }
 
-# %% ../../nbs/api/benchmarks/13_kernel.ipynb #72a6cc15
+# %% ../../nbs/api/benchmarks/13_kernel.ipynb #3553566f
 def save_result(result: dict[str, Any], folder: str | Path) -> Path:
     """Write a result to a file named after its device, and return the file's path.
 
@@ -192,6 +209,8 @@ def save_result(result: dict[str, Any], folder: str | Path) -> Path:
 
 def _print(result: dict[str, Any]) -> None:
     print(f"{result['device']} ({result['clock']}), {result['shape']}, {result['versions']}")
+    for name, reason in result["skipped"].items():
+        print(f"Skipped {name}: {reason}.")
     tables = {
         "Forward plus backward, ms": attention_table(result),
         "Peak memory, MB": attention_table(result, "peak_mb"),

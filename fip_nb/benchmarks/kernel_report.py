@@ -44,6 +44,8 @@ def target_table(result: dict[str, Any]) -> pd.DataFrame:
         speedup = ms / ms["kernel"]
         if result["device_type"] == "cpu":
             ratios = [("eager / torch path", ms["eager"] / ms["torch path"], 2.0)] * (d in (50, 100))
+        elif "kernel" in result.get("skipped", ()):
+            ratios = []
         elif precision == "fp32":
             ratios = [("best peer / kernel", speedup[["eager", *COMPILED]].min(skipna=False), 1)]
         else:

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
+from filelock import FileLock
 
 from .. import datasets
 from .tasks import Task
@@ -36,10 +37,7 @@ def key(record: Record) -> Key:
 
 @contextmanager
 def _locked(path: Path, mode: str) -> Iterator[IO[str]]:
-    import fcntl
-
-    with path.open(mode) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with FileLock(path.with_name(".lock")), path.open(mode, newline="") as file:
         yield file
 
 

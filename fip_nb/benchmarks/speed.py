@@ -50,9 +50,18 @@ def jacobian_passes(d: int) -> float:
     return ours / plain
 
 # %% ../../nbs/api/benchmarks/15_speed.ipynb #55393912
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def measure(family: str, d: int, rows: int) -> Case:
     """Fit one table from nothing, then time the questions that follow."""
-    import resource  # Not on Windows.
 
     scm, model = random_scm(family, d, random_state=0), FiP(device="cpu", progress=False)
     table = scm.sample(rows, random_state=0)
@@ -62,9 +71,7 @@ def measure(family: str, d: int, rows: int) -> Case:
         "noise": _seconds(lambda: model.noise(some)),
         "sample": _seconds(lambda: model.sample(len(some))),
         "counterfactual": _seconds(lambda: model.counterfactual(some, do={first: some[first].median()})),
-        "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024)
-        / 1e9,
+        "gigabytes": _peak_bytes() / 1e9,
     }
     if rows == 10_000 and d <= 100 and family == "RFF OUT":
         result |= {"paper": paper_seconds(rows, d), "jacobian": jacobian_passes(d)}

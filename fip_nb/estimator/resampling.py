@@ -18,6 +18,7 @@ from tqdm import tqdm
 from ..basis import keep_varying
 from .fitted import Fitted, Study
 from .stages import Settings, as_count, find_order, fit_graph, fit_order, search_graph
+from ..jobs import results_of
 from ..table import minimum_rows
 
 # %% ../../nbs/api/estimator/03_resampling.ipynb #ecc1e5d8
@@ -55,7 +56,7 @@ def _run(task: Callable[..., Any], fitted: Fitted, resamples: int, n_jobs: int |
         raise ValueError(f"Refits use half of the rows, so these columns need {needed} rows, not {rows}.")
     done = fitted.cache.setdefault((task.__name__, *arguments), [])
     jobs = [joblib.delayed(task)(replace(fitted), number, *arguments) for number in range(len(done), resamples)]
-    results = joblib.Parallel(n_jobs, return_as="generator")(jobs)
+    results = results_of(jobs, n_jobs)
     done.extend(tqdm(results, "Refits", len(jobs), leave=False, disable=not fitted.settings["progress"]))
     return done[:resamples]
 

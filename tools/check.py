@@ -1,0 +1,74 @@
+"""Run the project's checks with this Python, on any system: `python tools/check.py [STEP ...]`."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "kernel", "kernel_refusals", "kernel_compiles")]
+KERNEL_NOTEBOOKS = [f"api/attention/*_{name}" for name in ("tiles", "forward", "backward", "launch", "op", "resources")]
+
+
+def python(*arguments: str, **environment: str) -> bool:
+    """Whether this Python succeeds with these arguments. Windows needs telling that the files are in UTF-8."""
+    variables = os.environ | {"PYTHONUTF8": "1"} | environment
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables).returncode == 0
+
+
+def pytest(marks: str, *files: str) -> bool:
+    return python("-m", "pytest", "-q", "-m", marks, *files)
+
+
+def notebooks(folder: str, need_triton: list[str], *options: str) -> bool:
+    from fip_nb.attention.op import triton_refusal
+
+    if reason := triton_refusal():
+        skipped = [path for pattern in need_triton for path in (ROOT / folder).glob(f"{pattern}.ipynb")]
+        print(f"Skipping {', '.join(path.name for path in skipped)}: {reason}.", flush=True)
+        options += ("--skip_file_re", "|".join(["^[_.]", *(f"^{path.name}$" for path in skipped)]))
+    command = [
+        "-c",
+        "import sys; from nbdev.test import nbdev_test; sys.exit(nbdev_test())",
+        "--n_workers",
+        "2",
+        "--do_print",
+    ]
+    # Workers are reused from notebook to notebook, so Triton's interpreter must be on before any of them imports it.
+    return python(*command, "--path", folder, *options, OMP_NUM_THREADS="1", TRITON_INTERPRET="1")
+
+
+def lint() -> bool:
+    commands = ["ruff check .", "ruff format --check nbs tests tools setup.py", "mypy"]
+    return all(python("-m", *command.split()) for command in commands)
+
+
+def gpu() -> bool:
+    """A failed test does not stop the timings: whoever lends a card wants the whole story from one run."""
+    tested = pytest("not slow", *KERNEL_TESTS, "tests/test_cuda.py")
+    timed = python("-m", "fip_nb.benchmarks.kernel", "--out", "nbs/benchmarks/results")
+    return python("-m", "fip_nb.benchmarks.devices") and tested and timed
+
+
+STEPS = {
+    "lint": lint,
+    "export": lambda: python("tools/export.py", "--check"),
+    "notebooks": lambda: notebooks("nbs", KERNEL_NOTEBOOKS, "--skip_folder_re", "^([_.]|tutorials)"),
+    "tests": lambda: pytest("not slow"),
+    "tutorials": lambda: notebooks("nbs/tutorials", ["*_kernel"]),
+    "slow": lambda: pytest("slow"),
+    "kernel": lambda: pytest("not slow", *KERNEL_TESTS),
+    "gpu": gpu,
+}
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(ROOT))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="*", default=["lint", "export", "notebooks", "tests"], help=", ".join(STEPS))
+    steps = parser.parse_args().steps
+    if unknown := set(steps) - set(STEPS):
+        parser.error(f"unknown steps {sorted(unknown)}; choose from {', '.join(STEPS)}")
+    for step in steps:
+        if not STEPS[step]():
+            sys.exit(f"The step '{step}' failed.")
