@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "knowledge": {"table"},
     "scm": {"attention", "basis", "files"},
     "order": {"simulate", "basis", "files"},
-    "estimator": {"scm", "order", "table", "knowledge", "plot", "basis", "files"},
+    "estimator": {"scm", "order", "table", "knowledge", "plot", "basis", "files", "devices", "jobs"},
 }
 
 

@@ -11,10 +11,14 @@ KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "kernel", "ker
 KERNEL_NOTEBOOKS = [f"api/attention/*_{name}" for name in ("tiles", "forward", "backward", "launch", "op", "resources")]
 
 
-def python(*arguments: str, **environment: str) -> bool:
-    """Whether this Python succeeds with these arguments. Windows needs telling that the files are in UTF-8."""
+def succeeds(*command: str | Path, **environment: str) -> bool:
+    """Run a command in the checkout. Windows needs telling that the files are in UTF-8."""
     variables = os.environ | {"PYTHONUTF8": "1"} | environment
-    return subprocess.run([sys.executable, *arguments], cwd=ROOT, env=variables).returncode == 0
+    return subprocess.run(command, cwd=ROOT, env=variables).returncode == 0
+
+
+def python(*arguments: str) -> bool:
+    return succeeds(sys.executable, *arguments)
 
 
 def pytest(marks: str, *files: str) -> bool:
@@ -28,15 +32,9 @@ def notebooks(folder: str, need_triton: list[str], *options: str) -> bool:
         skipped = [path for pattern in need_triton for path in (ROOT / folder).glob(f"{pattern}.ipynb")]
         print(f"Skipping {', '.join(path.name for path in skipped)}: {reason}.", flush=True)
         options += ("--skip_file_re", "|".join(["^[_.]", *(f"^{path.name}$" for path in skipped)]))
-    command = [
-        "-c",
-        "import sys; from nbdev.test import nbdev_test; sys.exit(nbdev_test())",
-        "--n_workers",
-        "2",
-        "--do_print",
-    ]
+    command = [Path(sys.executable).with_name("nbdev_test"), "--n_workers", "2", "--do_print"]
     # Workers are reused from notebook to notebook, so Triton's interpreter must be on before any of them imports it.
-    return python(*command, "--path", folder, *options, OMP_NUM_THREADS="1", TRITON_INTERPRET="1")
+    return succeeds(*command, "--path", folder, *options, OMP_NUM_THREADS="1", TRITON_INTERPRET="1")
 
 
 def lint() -> bool:

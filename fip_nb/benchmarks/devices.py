@@ -18,7 +18,7 @@ from .. import FiP, devices
 from ..simulate import random_scm
 
 # %% ../../nbs/api/benchmarks/30_devices.ipynb #edd1d27a
-TABLES = {
+TABLES: dict[str, tuple[str, int, int, dict[str, Any]]] = {
     "warm-up": ("RFF OUT", 3, 500, {"effort": 0.1}),
     "linear, 20 columns": ("LIN OUT", 20, 10_000, {}),
     "nonlinear, 10 columns": ("RFF OUT", 10, 10_000, {}),

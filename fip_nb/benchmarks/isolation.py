@@ -142,7 +142,7 @@ def _serve() -> None:
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     while jobs.peek(1):
-        pickle.dump(_launch(pickle.load(jobs)), outcomes)
+        pickle.dump(_launch(_Job(*pickle.load(jobs))), outcomes)
         outcomes.flush()
 
 # %% ../../nbs/api/benchmarks/05_isolation.ipynb #96170083
@@ -184,7 +184,7 @@ def isolated(work: Callable[[], Outcome], *, cap: float, seed: int = 0, imports:
     job = _Job(pickled, tuple(imports), cap, seed, START_METHOD, os.getcwd(), path, dict(os.environ))
     launcher = _launcher(path)
     try:
-        pickle.dump(job, launcher.stdin)
+        pickle.dump(tuple(job), launcher.stdin)
         launcher.stdin.flush()
         outcome = pickle.load(launcher.stdout)
     except BaseException as error:
