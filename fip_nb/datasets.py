@@ -14,6 +14,8 @@ from typing import Literal, NamedTuple
 import networkx as nx
 import pandas as pd
 
+from .real_tables import load_real_table, real_tables  # noqa: F401
+
 # %% ../nbs/api/21_datasets.ipynb #caa5678f
 class _Source(NamedTuple):
     url: str

@@ -21,8 +21,10 @@ from .cells import MAX_LEVELS, check_cells, check_header
 from .collinearity import ROUNDING, dependent_groups
 from .column import Column, as_floats, holds_numbers, plain
 from .describe import describe_column, doubtful_levels, dtype_name, has_three_values, looks_like_counter
+from .frames import as_pandas, everyday
 from .messages import find_labels, listing, warn
 from .outliers import wild_cells
+from .repeats import warn_of_repeats
 from .schema import Schema, storable
 
 # %% ../../nbs/api/table/09_read.ipynb #f680719e
@@ -44,8 +46,8 @@ def _as_table(table: Any) -> pd.DataFrame:
         table = table.detach().cpu().numpy()
     if not isinstance(table, np.ndarray | list | tuple):
         raise TypeError(
-            f"`table` must be a pandas DataFrame or a 2-D array, not {type(table).__name__}. "
-            "Read a file with pandas first, or convert with pd.DataFrame(...) or .to_pandas()."
+            f"`table` must be a DataFrame (pandas, polars or Arrow) or a 2-D array, not {type(table).__name__}. "
+            "Read a file with pandas first, collect a lazy frame, or convert with pd.DataFrame(...)."
         )
     array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if array.ndim != 2:
@@ -69,16 +71,6 @@ def _header(header: pd.Index) -> tuple[str, tuple[Hashable, ...]]:
     if isinstance(header, pd.RangeIndex) and header.equals(pd.RangeIndex(len(header))):
         return "range", names
     return "multi" if isinstance(header, pd.MultiIndex) else dtype_name(header.dtype), names
-
-
-def _everyday(series: pd.Series) -> pd.Series:
-    if isinstance(series.dtype, pd.SparseDtype):
-        return series.sparse.to_dense()
-    if str(series.dtype).startswith("dictionary"):
-        return series.astype(object).astype("category")
-    if series.dtype.kind == "O" and holds_numbers(series) and pd.api.types.infer_dtype(series.dropna()) == "decimal":
-        return pd.Series(as_floats(series.astype(object)), index=series.index, name=series.name)
-    return series
 
 # %% ../../nbs/api/table/09_read.ipynb #43dc4c98
 def _per_column(declared: Mapping[Any, Any] | None, labels: list[Hashable], argument: str) -> list[Any]:
@@ -248,8 +240,8 @@ def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | Non
     ]:
         warn(
             f"These columns look like row numbers, ids or timestamps: {listing(counters)}. They can attract false "
-            f"edges, so leave them out with table.drop(columns={counters!r}). If one is a real variable by which "
-            "the rows are sorted, declare it 'continuous' in `column_types`."
+            f"edges, so leave them out with table.drop(columns={counters!r}). If one is a real variable, "
+            "declare it 'continuous' in `column_types`."
         )
     doubts = {column.label: doubtful_levels(column.levels) for _, column in undeclared}
     if named := "; ".join(f"{label!r} has {listing(levels)}" for label, levels in doubts.items() if levels):
@@ -300,9 +292,10 @@ def read_table(
     for argument, value in [("max_rows", max_rows), ("random_state", random_state)]:
         if not isinstance(value, Integral) or value < 0:
             raise ValueError(f"`{argument}` must be a non-negative integer, not {value!r}.")
-    frame = _as_table(table)
+    frame = _as_table(as_pandas(table))
     labels = _labels(frame)
-    cells = [_everyday(series) for _, series in frame.items()]
+    cells = [everyday(series) for _, series in frame.items()]
+    frame = pd.DataFrame(dict(enumerate(cells)), copy=False).set_axis(frame.columns, axis=1) if cells else frame
     _check_column_count(cells)
     check_header(frame)
     if len(labels) < 2:
@@ -343,4 +336,5 @@ def read_table(
         for position in schema.varying
     ]
     _check_independent([columns[position] for position in schema.varying], np.array(stored).T)
+    warn_of_repeats(values[:, schema.varying].numpy())
     return schema, values

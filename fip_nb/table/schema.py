@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from .column import Column, as_floats, plain
+from .frames import as_pandas, everyday
 from .intervention import Exact, Intervention, decode_exactly
 from .messages import close_matches, find_labels, listing
 
@@ -57,7 +58,7 @@ def _as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
     if isinstance(rows, Tensor):
         rows = rows.detach().cpu().numpy()
     if not isinstance(rows, np.ndarray | list | tuple):
-        raise TypeError(f"`rows` must be a pandas DataFrame, a Series or an array, not {type(rows).__name__}.")
+        raise TypeError(f"`rows` must be a DataFrame, a Series or an array, not {type(rows).__name__}.")
     array = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object))
     if array.ndim != 2 or array.shape[1] != len(header):
         raise ValueError(
@@ -79,7 +80,7 @@ def _match(frame: pd.DataFrame, labels: list[Hashable]) -> list[pd.Series]:
         raise ValueError(f"`rows` has more than one column labelled {listing(repeated)}. Keep one of each.")
     if not len(frame):
         raise ValueError("`rows` is empty. Give at least one row.")
-    return [frame.iloc[:, found[label][0]] for label in labels]
+    return [everyday(frame.iloc[:, found[label][0]]) for label in labels]
 
 # %% ../../nbs/api/table/04_schema.ipynb #9b9da374
 @dataclass(frozen=True)
@@ -206,7 +207,7 @@ class Schema:
             raise ValueError(f"This is not the JSON of a table's schema: {error!r}.") from error
 
     def _read(self, rows: Any) -> tuple[list[Exact], pd.Index]:
-        frame = _as_frame(rows, self.header)
+        frame = _as_frame(as_pandas(rows), self.header)
         matched = zip(self.columns, _match(frame, self.labels))
         return [Exact(given, column.encode(given, "rows")) for column, given in matched], frame.index
 
