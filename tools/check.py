@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "kernel", "kernel_refusals", "kernel_compiles")]
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "kernel", "kernel_refusals")]
 KERNEL_NOTEBOOKS = [f"api/attention/*_{name}" for name in ("tiles", "forward", "backward", "launch", "op", "resources")]
 
 
@@ -56,7 +56,7 @@ STEPS = {
     "tests": lambda: pytest("not slow"),
     "tutorials": lambda: notebooks("nbs/tutorials", ["*_kernel"]),
     "slow": lambda: pytest("slow"),
-    "kernel": lambda: pytest("not slow", *KERNEL_TESTS),
+    "kernel": lambda: pytest("not slow", *KERNEL_TESTS, "tests/test_kernel_compiles.py"),
     "gpu": gpu,
 }
 

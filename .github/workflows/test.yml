@@ -19,4 +19,23 @@ jobs:
       - run: make .venv/installed-dev
       - name: Fetch the real data sets
         run: .venv/bin/python -c "from fip_nb.datasets import *; load_sachs(); load_light_tunnel(); load_light_tunnel(experiment='red')"
-      - run: make test-all
+      - run: make test-all test-tritons TRITONS=3.9.0
+
+  # The contributing page's commands, with the newest packages and no Triton.
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: macos-latest, python: .venv/bin/python }
+          - { os: windows-latest, python: .venv\Scripts\python }
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m venv .venv
+      - run: ${{ matrix.python }} -m pip install --editable ".[dev]"
+      - run: ${{ matrix.python }} -m fip_nb.demo
+      - run: ${{ matrix.python }} tools/check.py
