@@ -5,27 +5,49 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #dbbd3e0a
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #edbb21cc
 from collections.abc import Hashable, Iterable, Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from . import effects, fitted, resampling, stages
+from . import effects, fitted, model_effects, stages
+from ..queries import mediation, overlap, pictures, questions, row_effects, sensitivity
+from ..queries.adjustment import adjust
+from ..queries.contrasts import DIFFERENCE
+from ..queries.directions import why_no_path
+from ..queries.records import Records, outcome_lines
+from ..table import Column
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #edbb21cc
-class _EffectQuestions:
-    """What a fitted model answers about effects."""
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #238db2c1
+class _Asking:
+    """What the questions share."""
 
     @property
     def _state(self) -> fitted.Fitted:
         raise NotImplementedError
 
-    def _refits(self, resamples: int, redo: str, n_jobs: int | None) -> list[fitted.Fitted]:
-        return resampling.refits(self._state, resamples, redo, n_jobs) if resamples else []
+    @property
+    def _records(self) -> Records:
+        return effects.records_of(self._state)
 
+    def _column(self, label: Hashable, argument: str) -> Column:
+        schema = self._state.study.schema
+        return schema.columns[schema.position(label, argument)]
+
+    def _ask(self, outcome: Hashable, arms: list[questions.Arm], rows: Any, random_state: Any) -> questions.Question:
+        return questions.ask(self._records, outcome, arms, stages.as_seed(random_state), rows)
+
+
+def _by_line(table: pd.DataFrame, outcome: Column) -> pd.DataFrame:
+    """`table`, less the level of its index that names the outcome's line if there is only one."""
+    return table.droplevel(1) if table.index.nlevels > 1 and len(outcome.levels) < 2 else table
+
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #03fd4be1
+class _Averages(_Asking):
     def effect(
         self,
         outcome: Hashable,
@@ -33,11 +55,16 @@ class _EffectQuestions:
         against: Mapping[Any, Any] | None = None,
         *,
         rows: Any = None,
+        by: Hashable | None = None,
+        scale: Literal["difference", "ratio"] = "difference",
+        interval: bool = False,
         resamples: int = 0,
         level: float = 0.9,
         redo: Literal["all", "graph", "mechanisms"] = "all",
         n_jobs: int | None = None,
         random_state: Any = 0,
+        plot: bool = False,
+        ax: Axes | None = None,
     ) -> pd.DataFrame:
         """The average effect of one intervention against another.
 
@@ -50,10 +77,17 @@ class _EffectQuestions:
         against
             The intervention to compare with. By default, none at all.
         rows
-            Average over these rows' counterfactuals, instead of over the whole population.
+            Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
+            Fewer than 30, or rows picked by their outcome, are answered by their own counterfactuals.
+        by
+            A column that the treatment does not affect. Each of its values, or quartiles if it has many, gets a line.
+        scale
+            The "difference" of the two means, or their "ratio".
+        interval
+            Whether to add an interval and a standard error. For one treatment set to values they need no refits.
         resamples
-            How many refits on resampled rows to base an interval on; 20 is a fair number. With 0 there is no
-            interval. Refits are kept, so later questions reuse them.
+            Base the interval on this many refits on resampled rows, which also see doubt about the order; 20 is a
+            fair number. Refits are kept, so later questions reuse them.
         level
             The interval's confidence level.
         redo
@@ -61,22 +95,27 @@ class _EffectQuestions:
         n_jobs
             joblib's number of workers for the refits.
         random_state
-            Seeds the simulated noise.
+            Seeds the folds of the regressions, and any simulated noise.
+        plot, ax
+            Whether to draw the effects as points with their intervals, and where. Giving `ax` implies `plot`.
 
         Returns
         -------
         DataFrame
-            The column "effect" and, with `resamples`, "lower" and "upper".
+            The column "effect"; with `interval` or `resamples`, "lower" and "upper"; with `interval`, also
+            "standard_error". With `by` the index is the group and, for a discrete outcome, the level.
         """
-        seed = stages.as_seed(random_state)
-
-        def question(model: fitted.Fitted) -> pd.Series:
-            treated, control = (effects.mean_outcome(model, outcome, arm, rows, seed) for arm in (do, against))
-            return treated - control
-
-        return effects.with_interval(
-            question, self._state, partial(self._refits, resamples, redo, n_jobs), level, "effect"
-        )
+        if scale not in ("difference", "ratio"):
+            raise ValueError(f"`scale` must be 'difference' or 'ratio', not {scale!r}.")
+        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
+        question, column = self._ask(outcome, [do, against], rows, random_state), self._column(outcome, "outcome")
+        if by is not None:
+            examples = model_effects.examples(self._state, self._records)
+            question = replace(question, groups=questions.subgroups(self._records, question, by, examples))
+        table = effects.report(self._state, question, effects.Layout(DIFFERENCE, ratio=scale == "ratio"), precision)
+        if plot or ax:
+            pictures.draw_effects(table, column, scale == "ratio", ax)
+        return _by_line(table, column)
 
     def dose_response(
         self,
@@ -87,13 +126,14 @@ class _EffectQuestions:
         plot: bool = True,
         ax: Axes | None = None,
         rows: Any = None,
+        interval: bool = False,
         resamples: int = 0,
         level: float = 0.9,
         redo: Literal["all", "graph", "mechanisms"] = "all",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> pd.DataFrame:
-        """The mean outcome as one variable is set to each of several values.
+        """The mean outcome as one variable is set to each of several values. Its differences are those of `effect`.
 
         Parameters
         ----------
@@ -107,24 +147,191 @@ class _EffectQuestions:
             Whether to draw the curve.
         ax
             Where to draw it. By default, a new figure.
-        rows, resamples, level, redo, n_jobs, random_state
+        rows, interval, resamples, level, redo, n_jobs, random_state
+            As in `effect`. Each interval is for its own dose, not for the whole curve.
+
+        Returns
+        -------
+        DataFrame
+            The column "response", and those of an interval as in `effect`. The index is the dose and, for a
+            discrete outcome, the level.
+        """
+        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
+        doses, column = effects.doses(self._state, treatment, values), self._column(outcome, "outcome")
+        question = self._ask(outcome, [{treatment: dose} for dose in doses], rows, random_state)
+        layout = effects.Layout(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
+        curve = effects.report(self._state, question, layout, precision)
+        if column.levels and "lower" in curve:
+            curve[["lower", "upper"]] = curve[["lower", "upper"]].clip(0, 1)
+        if plot:
+            pictures.draw_curve(curve, self._column(treatment, "treatment"), column, ax)
+        return _by_line(curve, column)
+
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #f37b7dde
+class _Parts(_Asking):
+    def row_effects(
+        self,
+        outcome: Hashable,
+        do: Mapping[Any, Any],
+        against: Mapping[Any, Any] | None = None,
+        *,
+        rows: Any = None,
+        random_state: Any = 0,
+    ) -> pd.Series | pd.DataFrame:
+        """The effect to expect for each row, given its covariates. Its own outcome plays no part.
+
+        Parameters
+        ----------
+        outcome, do, against, random_state
+            As in `effect`.
+        rows
+            The rows, new or not. They need the covariates, and the treatment only if an arm depends on it. By
+            default, the complete rows that were fitted, numbered from 0: pass the table to keep its index.
+
+        Returns
+        -------
+        Series
+            With the index of `rows`. For an outcome of two levels, the change in the probability of the second.
+            For more levels, a DataFrame with a column for each.
+        """
+        records, column = self._records, self._column(outcome, "outcome")
+        rows = records.decode(model_effects.examples(self._state, records, real=True)) if rows is None else rows
+        question = self._ask(outcome, [do, against], rows, random_state)
+        result = row_effects.by_regression(records, question)
+        changes, index, basis = result or model_effects.expected_by_model(self._state, records, question)
+        table = pd.DataFrame(changes, index, outcome_lines(column))
+        answer = table if len(column.levels) > 2 else table.iloc[:, -1]
+        answer.attrs = effects.describe(records, basis, [*effects.doubts(records, question), *basis.notes])
+        return answer
+
+    def mediation(
+        self,
+        outcome: Hashable,
+        do: Mapping[Any, Any],
+        against: Mapping[Any, Any] | None = None,
+        *,
+        through: Iterable[Hashable],
+        interval: bool = False,
+        resamples: int = 0,
+        level: float = 0.9,
+        redo: Literal["all", "graph", "mechanisms"] = "all",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        plot: bool = False,
+        ax: Axes | None = None,
+    ) -> pd.DataFrame:
+        """Split an effect into the part that passes through some columns, and the rest.
+
+        Parameters
+        ----------
+        outcome, do, against
+            As in `effect`.
+        through
+            The labels of the mediators. The direct effect holds them at what they would be under `against`.
+        interval, resamples, level, redo, n_jobs, random_state, plot, ax
             As in `effect`.
 
         Returns
         -------
         DataFrame
-            The column "response" and, with `resamples`, "lower" and "upper". The index is the dose and, for a
-            discrete outcome, the level.
+            The columns of `effect`, and the lines "direct", "indirect" and "total"; for a discrete outcome, those
+            for each level. The split assumes that a mediator and the outcome have no hidden common cause.
         """
-        doses, seed = effects.doses(self._state, treatment, values), stages.as_seed(random_state)
+        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
+        question, column = self._ask(outcome, [do, against], None, random_state), self._column(outcome, "outcome")
+        question = replace(question, through=questions.mediators(self._records, question, through))
+        layout = effects.Layout(np.array([*mediation.PARTS.values()]), figures=pd.Index(list(mediation.PARTS)))
+        table = effects.report(self._state, question, layout, precision)
+        if plot or ax:
+            pictures.draw_effects(table, column, False, ax)
+        return _by_line(table, column)
 
-        def question(model: fitted.Fitted) -> pd.Series:
-            means = [effects.mean_outcome(model, outcome, {treatment: dose}, rows, seed) for dose in doses]
-            return pd.concat(means, keys=doses).rename_axis([treatment, None])
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #b3d9de9c
+class _EffectQuestions(_Averages, _Parts):
+    """What a fitted model answers about effects."""
 
-        curve = effects.with_interval(
-            question, self._state, partial(self._refits, resamples, redo, n_jobs), level, "response"
-        )
+    def sensitivity(
+        self,
+        outcome: Hashable,
+        do: Mapping[Any, Any],
+        against: Mapping[Any, Any] | None = None,
+        *,
+        rows: Any = None,
+        level: float = 0.9,
+        random_state: Any = 0,
+    ) -> pd.DataFrame:
+        """How strong a hidden common cause of the treatment and the outcome would have to be to undo the effect.
+
+        Parameters
+        ----------
+        outcome, do, against, rows, level, random_state
+            As in `effect`, for one treatment set to values.
+
+        Returns
+        -------
+        DataFrame
+            The lines of `effect`. "robustness_value" is the share of the unexplained variance of both the treatment
+            and the outcome that a hidden cause must explain to bring the "effect" to 0, and
+            "robustness_value_interval" the share that brings its interval there. "strongest_covariate" is the
+            observed column that confounds most, with "its_treatment_share" and "its_outcome_share". A hidden cause
+            must be "times_as_strong" as that to undo the effect, and one just as strong could leave as little as
+            "effect_if_as_strong".
+        """
+        records, level = self._records, effects.Precision(level=level).level
+        question = self._ask(outcome, [do, against], rows, random_state)
+        result, notes = questions.by_adjustment(records, question), effects.doubts(records, question)
+        if result is None or result.fit is None or question.doses is None:
+            needs = "`sensitivity` needs a doubly robust effect: of one treatment set to values, with the training rows"
+            raise ValueError(notes[0] if result else f"{needs}, and over rows not picked by their outcome.")
+        lines, labels = outcome_lines(self._column(outcome, "outcome")), records.labels(result.covariates)
+        arguments = result.fit, result.means[0], question.doses, labels
+        table = pd.DataFrame([sensitivity.sensitivity(*arguments, line, level) for line in range(len(lines))], lines)
+        table.attrs = effects.describe(records, result, [*notes, *result.notes]) | {"level": level}
+        return table
+
+    def overlap(
+        self,
+        treatment: Hashable,
+        outcome: Hashable,
+        *,
+        plot: bool = True,
+        ax: Axes | None = None,
+        random_state: Any = 0,
+    ) -> pd.DataFrame:
+        """Whether rows with different treatments are alike enough to be compared.
+
+        Parameters
+        ----------
+        treatment, outcome
+            The labels of the effect in mind, which decide the covariates.
+        plot, ax
+            Whether to draw the propensities, or each dose against the one that the covariates predict, and where.
+        random_state
+            As in `effect`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each level or default dose. "out_of_reach" is the share of rows that could hardly have had
+            it. A level also has its "rows", the "effective_rows" that they are worth once weighted, and
+            "others_under_0.01", the share of the other rows whose propensity for it is under 0.01.
+        """
+        records, column = self._records, self._column(treatment, "treatment")
+        doses = effects.doses(self._state, treatment, None)
+        question = self._ask(outcome, [{treatment: dose} for dose in doses], None, random_state)
+        causes, effect = question.treatments, question.outcome
+        if not causes or effect is None or effect in causes:
+            raise ValueError("`treatment` and `outcome` must be two different columns that vary.")
+        if not records.structure.causal_nodes(causes, effect):
+            raise ValueError(why_no_path(records, causes, effect))
+        if not questions.has_rows(
+            records, [*causes, effect, *(covariates := records.structure.covariates(causes, effect))]
+        ):
+            raise ValueError("`overlap` needs enough complete training rows. A model saved with rows=False has none.")
+        fit = adjust(records, causes[0], covariates, effect, question.seed)
         if plot:
-            effects.draw_curve(curve, treatment, ax)
-        return curve.droplevel(1) if len(curve) == len(doses) else curve
+            pictures.draw_overlap(fit, column, ax)
+        if column.levels:
+            return overlap.level_overlap(fit, column)
+        shares = overlap.dose_overlap(fit, column.encode(doses).tolist())
+        return pd.DataFrame({"out_of_reach": shares}, pd.Index(doses, name=treatment))
