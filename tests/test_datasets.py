@@ -3,6 +3,7 @@
 import hashlib
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import networkx as nx
@@ -43,6 +44,31 @@ def test_light_tunnel(experiment, rows, red):
 def test_unknown_experiment():
     with pytest.raises(ValueError, match="`experiment`"):
         datasets.load_light_tunnel(experiment="blue")
+
+
+def test_nhefs_and_lalonde():
+    smokers, survey = datasets.load_nhefs(outcome="death"), datasets.load_lalonde(controls="cps")
+    assert (
+        smokers.table.death.sum() == 291 and smokers.tiers[1:] == [["qsmk"], ["death"]] and len(smokers.tiers[0]) == 9
+    )
+    assert survey.table.treat.value_counts().to_dict() == {0: 15_992, 1: 185} and survey.table.index.is_unique
+    assert survey.table.head(185).equals(datasets.load_lalonde().table.head(185))
+
+
+@pytest.mark.skipif(not find_spec("causallib"), reason="causallib, of the extra `data`, is not installed")
+def test_acic():
+    table, treatment, outcome, effects = datasets.load_acic(2)
+    assert table.shape == (4802, 60) and effects.index.equals(table.index)
+    assert effects.std() < 1e-9 < effects.mean() and table.groupby(treatment)[outcome].mean().diff()[1] > 1
+
+
+def test_unknown_studies_and_absent_packages(monkeypatch):
+    for load, argument in [("load_nhefs", "outcome"), ("load_lalonde", "controls"), ("load_acic", "number")]:
+        with pytest.raises(ValueError, match=f"`{argument}`"):
+            getattr(datasets, load)(**{argument: 11})
+    monkeypatch.setitem(sys.modules, "causallib", None)
+    with pytest.raises(ModuleNotFoundError, match=r"fip_nb\[data\]"):
+        datasets.load_acic()
 
 
 CONTENT = b"raf\tmek\n1.5\t2.5\n"
@@ -95,5 +121,5 @@ def test_data_home_comes_first_and_is_checked(served, tmp_path):
 
 
 def test_pooch_is_imported_lazily():
-    code = f"import runpy, sys; runpy.run_path({datasets.__file__!r}); print('pooch' in sys.modules)"
+    code = "import sys, fip_nb.datasets; print('pooch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .adjustment import Adjustment, Target, adjusted_means, features, under
+from .adjustment import Adjustment, Target, adjusted_means, features, steepness, under
 from .contrasts import Means
 from .records import Structure, descendants
 from .weights import balance
@@ -44,8 +44,10 @@ def mediated_means(full: Adjustment, mediators: int, a: float, b: float) -> tupl
     if fit.levels:
         odds = full.propensity[:, int(b)] / full.propensity[:, int(a)]
         start *= (fit.x[:, 0] == a) * odds / fit.propensity[:, int(b)]
-    balanced = features(full, Target.table(full), full.x)
-    weights, identified = balance(start[:, None], balanced(None), balanced(a).T @ middle.weights)
+    balanced = features(full, Target.table(full), Target.table(full))
+    weights, identified = balance(
+        start[:, None], balanced(None), balanced(a).T @ middle.weights, steepness(full, full.x)
+    )
     corrections = weights[..., None] * full.residuals[:, None]
 
     def arms(outer: np.ndarray, inner: np.ndarray, axis: int) -> np.ndarray:

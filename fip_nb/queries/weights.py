@@ -35,15 +35,18 @@ def density_ratio(table: np.ndarray, rows: np.ndarray) -> Callable[[np.ndarray],
 MISSED = 1e-4  # In standard deviations: more than rounding, and less than any real gap.
 
 
-def balance(weights: np.ndarray, features: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The nearest weights, a column for each column of `targets`, that hit them; and whether they do."""
-    inverse = np.linalg.pinv(features.T @ features, ROUNDING, hermitian=True)
-    weights = weights + features @ (inverse @ (targets - features.T @ weights))
+def balance(
+    weights: np.ndarray, features: np.ndarray, targets: np.ndarray, variances: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, bool]:
+    """Weights that hit each column of `targets`, and whether they do. Rows with small `variances` move most."""
+    moves = features / variances
+    inverse = np.linalg.pinv(features.T @ moves, ROUNDING, hermitian=True)
+    weights = weights + moves @ (inverse @ (targets - features.T @ weights))
     return weights, bool(np.abs(features.T @ weights - targets).max() < MISSED)
 
 # %% ../../nbs/api/queries/24_weights.ipynb #8e755248
 SIZES = (2, 3, 4, 6, 9, 13)
-KNOT_PRICE = 4  # In chi-square. A true line is taken for a curve about one time in fifteen.
+KNOT_PRICE = 0.7  # In chi-square, times the log of the rows: a milder BIC, since a missed bend costs more.
 
 
 @dataclass(frozen=True)
@@ -64,12 +67,13 @@ class Spline:
         return cls(knots if len(knots) > 1 else np.array([values.min(), max(values.max(), values.min() + 1)]))
 
 
-def choose_spline(doses: np.ndarray, others: np.ndarray, y: np.ndarray) -> Spline:
-    """A spline of `doses` that is supple enough for `y`, beside the features `others`."""
+def choose_spline(doses: np.ndarray, others: np.ndarray, y: np.ndarray, weights: np.ndarray | float = 1.0) -> Spline:
+    """A spline of `doses` that is supple enough for `y`, in a weighted regression beside the features `others`."""
+    y = (y - y.mean(axis=0)) * np.sqrt(weights)
     splines, scores = [Spline.of(doses, size) for size in SIZES], []
     for spline in splines:
-        basis = orthonormal(np.hstack([spline(doses), others]))
+        basis = orthonormal(np.hstack([spline(doses), others]) * np.sqrt(weights))
         error = np.square(y - basis @ (basis.T @ y)).sum() + ROUNDING * np.square(y).sum() + 1e-300
-        scores.append((len(y) - others.shape[1]) * np.log(error) + KNOT_PRICE * len(spline.knots))
+        scores.append((len(y) - others.shape[1]) * np.log(error) + KNOT_PRICE * np.log(len(y)) * len(spline.knots))
     best = int(np.argmin(scores))
     return splines[best and min(best + 1, len(SIZES) - 1)]
