@@ -989,6 +989,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'fip_nb.queries.terms.Span': ('api/queries/terms.html#span', 'fip_nb/queries/terms.py'),
                                       'fip_nb.queries.terms.Span.take': ('api/queries/terms.html#span.take', 'fip_nb/queries/terms.py'),
                                       'fip_nb.queries.terms._costs': ('api/queries/terms.html#_costs', 'fip_nb/queries/terms.py'),
+                                      'fip_nb.queries.terms._products': ('api/queries/terms.html#_products', 'fip_nb/queries/terms.py'),
                                       'fip_nb.queries.terms._stems': ('api/queries/terms.html#_stems', 'fip_nb/queries/terms.py'),
                                       'fip_nb.queries.terms.evaluate': ('api/queries/terms.html#evaluate', 'fip_nb/queries/terms.py'),
                                       'fip_nb.queries.terms.factors': ('api/queries/terms.html#factors', 'fip_nb/queries/terms.py'),

@@ -74,7 +74,7 @@ def end_to_end(study: str) -> Case:
     return answer.iloc[0].to_dict() | {"notes": answer.attrs["notes"], "seconds": time.process_time() - start}
 
 # %% ../../nbs/api/benchmarks/35_effects.ipynb #c59d45e7
-TRIALS, PEER_TRIALS = 300, 40
+TRIALS, PEER_TRIALS = 300, 30
 PEER_SCENARIOS = ("small effect", "nonlinear confounding")
 
 

@@ -150,6 +150,15 @@ def _stems(known: Sequence[Term]) -> list[Term]:
     return list(dict.fromkeys([(), *parts]))
 
 
+def _products(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Each block of rows times its stem, stacked. This is the search's largest array, so it is written only once."""
+    ends = np.cumsum([len(block) for block, _ in pairs])
+    pool = np.empty((ends[-1], len(pairs[0][1])), "f4")
+    for (block, stem), part in zip(pairs, np.split(pool, ends[:-1])):
+        np.multiply(block, stem.astype("f4"), out=part)
+    return pool
+
+
 def _costs(terms: Sequence[Term], stems: Sequence[Term]) -> np.ndarray:
     """The price of the choices behind each term. A stem is picked from a list whose most promising come first."""
     places = {stem: place for place, stem in enumerate(stems, 1)}
@@ -175,7 +184,7 @@ def find_terms(
         if not pairs or span.residual @ span.residual <= EXACT * (weights @ y**2):
             break
         terms = [(*stems[stem], factor) for stem, column in pairs for factor in candidates(column)[0]]
-        pool = np.vstack([candidates(column)[1] * values[:, stem].astype("f4") for stem, column in pairs])
+        pool = _products([(candidates(column)[1], values[:, stem]) for stem, column in pairs])
         if not (new := [terms[number] for number in span.take(pool, bar, _costs(terms, stems))]):
             break
         found += [tuple(sorted(term)) for term in new]
