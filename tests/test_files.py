@@ -65,7 +65,6 @@ def test_broken_metadata_is_damage(tmp_path, metadata):
         FiP.load(tmp_path / "model.fip")
 
 
-@pytest.mark.xfail(reason="the estimator does not use files.opened yet")
 def test_a_released_model_with_a_part_missing_is_damaged(tmp_path):
     """These files have no checksum. Only the training rows are optional."""
     tensors, path = safetensors.torch.load_file(RELEASED), tmp_path / "model.fip"

@@ -57,7 +57,7 @@ def test_mixed_types_get_the_right_graph_and_treatment(model):
         "cost": "additive",
         "cured": "Gumbel-max",
         "age": "additive",
-        "level": "varying spread",
+        "level": "additive on a log scale",
         "region": "Gumbel-max",
         "dose": "additive",
     }

@@ -29,9 +29,21 @@ MAY_IMPORT = {
     "simulate": set(),
     "table": set(),
     "knowledge": {"table"},
-    "scm": {"attention", "basis", "files"},
+    "scm": {"attention", "files"},
+    "learn": {"scm", "basis", "devices"},
     "order": {"simulate", "basis", "files"},
-    "estimator": {"scm", "order", "table", "knowledge", "plot", "basis", "files", "devices", "jobs"},
+    "estimator": {
+        "scm",
+        "learn",
+        "devices",
+        "order",
+        "table",
+        "knowledge",
+        "plot",
+        "basis",
+        "files",
+        "jobs",
+    },
 }
 
 

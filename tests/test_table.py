@@ -391,7 +391,8 @@ def test_bad_options(table, options, message):
 def test_bounds(table, schema):
     assert [column.lower for column in schema.columns[:3]] == [0, 0, -np.inf]
     assert column(table, "bmi", bounds={"bmi": (None, None)}).lower == -np.inf
-    assert column(table.assign(age=table.age - table.age.min()), "age").lower == -np.inf
+    assert column(table.assign(age=table.age - table.age.min()), "age").lower == 0
+    assert column(table.assign(age=table.age - table.age.min() - 1), "age").lower == -np.inf
     with pytest.warns(TableWarning, match="'bmi'.*modelled as positive"):
         schema.interventions({"bmi": -1}, 2)
     with pytest.warns(TableWarning, match="'bmi'.*modelled as positive"):

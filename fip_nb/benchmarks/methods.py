@@ -18,7 +18,7 @@ import pandas as pd
 
 from .. import FiP, infer_order
 from .tasks import Answer, Problem, Task
-from ..scm.problem import ADDITIONS
+from ..learn.data import ADDITIONS
 
 # %% ../../nbs/api/benchmarks/02_methods.ipynb #4261caac
 @dataclass(frozen=True)

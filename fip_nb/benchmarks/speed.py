@@ -17,7 +17,7 @@ import torch
 
 from .. import FiP
 from .studies import Case, run_study
-from ..scm import paper
+from ..learn import paper
 from ..scm.transformer import CausalTransformer, PaperTransformer, chunk_rows, jacobian
 from ..simulate import random_scm
 

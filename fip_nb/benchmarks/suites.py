@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from .methods import OWN, Method
 from .peers import PEERS
 from .tasks import REAL, Task
-from ..scm.problem import ADDITIONS
+from ..learn.data import ADDITIONS
 from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
 
 # %% ../../nbs/api/benchmarks/04_suites.ipynb #bc799c37

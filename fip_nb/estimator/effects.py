@@ -99,7 +99,7 @@ class Precision:
 # %% ../../nbs/api/estimator/04_effects.ipynb #f39fd375
 def _records_of_half(fitted: Fitted, number: int, redo: str) -> Records:
     study, settings = resampling._half(fitted, number)
-    order = stages.find_order(study, settings)[0] if redo == "all" else fitted.order
+    order = stages.find_order(study, settings).order if redo == "all" else fitted.order
     return as_records(study, order, fitted.graph.numpy())
 
 

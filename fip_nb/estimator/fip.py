@@ -17,17 +17,106 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .. import files
+from .. import devices, files
 from . import diagnostics, fitted, report, resampling, stages
 from .effect_questions import _EffectQuestions
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #d74009b0
-class _Results:
-    """The attributes of a fitted model, and its questions about single rows."""
+class FiP(_EffectQuestions, BaseEstimator):
+    """A structural causal model, learned from a table as a fixed point.
+
+    Parameters
+    ----------
+    random_state
+        A seed, a numpy generator, or None for a fresh seed at each fit.
+    device
+        Where networks are trained: "cpu", "cuda", or "auto", which sends the large ones to a CUDA card if there is one.
+    preset
+        "default", or "paper" for the authors' settings and fixed threshold, which take hours on a CPU.
+    progress
+        Whether to show progress bars.
+    order_model
+        The path of your own pretrained order model. By default, the one that ships with the package.
+    effort
+        Multiplies the number of training steps of the default preset.
+    max_epochs
+        The most epochs of the paper's preset.
+    without
+        For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
+    """
 
     _fitted: fitted.Fitted
+
+    def __init__(
+        self,
+        *,
+        random_state: Any = 0,
+        device: str = "auto",
+        preset: Literal["default", "paper"] = "default",
+        progress: bool = True,
+        order_model: files.FilePath | None = None,
+        effort: float = 1.0,
+        max_epochs: int = 1000,
+        without: Iterable[str] = (),
+    ) -> None:
+        self.random_state = random_state
+        self.device = device
+        self.preset = preset
+        self.progress = progress
+        self.order_model = order_model
+        self.effort = effort
+        self.max_epochs = max_epochs
+        self.without = without
+
+    def fit(
+        self,
+        table: Any,
+        *,
+        order: Iterable[Hashable] | None = None,
+        graph: nx.DiGraph | Iterable[tuple[Hashable, Hashable]] | None = None,
+        knowledge: Knowledge | None = None,
+        column_types: Mapping[Any, str] | None = None,
+        bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+        spread: Mapping[Any, bool] | None = None,
+        missing: Literal["drop", "error"] = "drop",
+        outliers: Literal["drop", "keep"] = "drop",
+    ) -> "FiP":
+        """Learn the order, the graph and the mechanisms. If it fails or is interrupted, the earlier model stays.
+
+        Parameters
+        ----------
+        table
+            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. Of more than 100,000 rows, a seeded
+            subsample of that size is used.
+        order
+            The causal order, if it is known: every label, causes first.
+        graph
+            The graph, if it is known: a `networkx.DiGraph` or a list of `(cause, effect)`.
+        knowledge
+            Partial knowledge: tiers, and required or forbidden edges.
+        column_types
+            For any label whose treatment you want to override: "discrete" (labels), "continuous" (any number, however
+            the rows were rounded), "additive" (the same, with plain additive noise), "count", or "scale" (only the
+            values seen).
+        bounds
+            `(lower, upper)` for any continuous label, with None for no bound. By default a column with no negative
+            value has the lower bound 0, and a share the upper bound 1 or 100, which `(None, None)` lifts.
+        spread
+            True or False for any continuous label, to decide whether its noise's spread varies with its parents.
+        missing
+            Whether incomplete rows are left out with a warning ("drop") or refused ("error").
+        outliers
+            Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
+        """
+        settings = stages.check_settings(self.get_params())
+        known: dict[str, Any] = {"order": order, "graph": graph, "knowledge": knowledge, "spread": spread}
+        study = stages.read_study(
+            table, settings, **known, column_types=column_types, bounds=bounds, missing=missing, outliers=outliers
+        )
+        self._fitted = stages.fit_order(study, settings, stages.find_order(study, settings))
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -100,7 +189,7 @@ class _Results:
         do
             Interventions, as in `sample`.
         random_state
-            Seeds the noise of discrete variables, which a row does not determine. Nothing else is random.
+            Seeds the noise that a row does not determine: that of categories, piles and rounded values.
         """
         return self._state.counterfactual(rows, do, stages.as_seed(random_state))
 
@@ -126,10 +215,6 @@ class _Results:
         """
         return draw_graph(self.graph_, ax=ax, order=self.order_, frequencies=frequencies)
 
-# %% ../../nbs/api/estimator/07_fip.ipynb #129eaa41
-class _Analyses(_Results, _EffectQuestions):
-    """Questions about how far to trust the model."""
-
     def edge_frequencies(self, resamples: int = 20, *, n_jobs: int | None = None) -> pd.DataFrame:
         """How often each edge is found when the order and the graph are redone on half of the rows.
 
@@ -152,97 +237,6 @@ class _Analyses(_Results, _EffectQuestions):
         with stages.plain_torch():
             return diagnostics.diagnose(self._state)
 
-# %% ../../nbs/api/estimator/07_fip.ipynb #8ff4f519
-class FiP(_Analyses, BaseEstimator):
-    """A structural causal model, learned from a table as a fixed point.
-
-    Parameters
-    ----------
-    random_state
-        A seed, a numpy generator, or None for a fresh seed at each fit.
-    device
-        "cpu", "cuda", or "auto" for CUDA when there is one.
-    preset
-        "default", or "paper" for the authors' settings and fixed threshold, which take hours on a CPU.
-    progress
-        Whether to show progress bars.
-    order_model
-        The path of your own pretrained order model. By default, the one that ships with the package.
-    effort
-        Multiplies the number of training steps of the default preset.
-    max_epochs
-        The most epochs of the paper's preset.
-    without
-        For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
-    """
-
-    def __init__(
-        self,
-        *,
-        random_state: Any = 0,
-        device: str = "auto",
-        preset: Literal["default", "paper"] = "default",
-        progress: bool = True,
-        order_model: files.FilePath | None = None,
-        effort: float = 1.0,
-        max_epochs: int = 1000,
-        without: Iterable[str] = (),
-    ) -> None:
-        self.random_state = random_state
-        self.device = device
-        self.preset = preset
-        self.progress = progress
-        self.order_model = order_model
-        self.effort = effort
-        self.max_epochs = max_epochs
-        self.without = without
-
-    def fit(
-        self,
-        table: Any,
-        *,
-        order: Iterable[Hashable] | None = None,
-        graph: nx.DiGraph | Iterable[tuple[Hashable, Hashable]] | None = None,
-        knowledge: Knowledge | None = None,
-        column_types: Mapping[Any, str] | None = None,
-        bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
-        spread: Mapping[Any, bool] | None = None,
-        missing: Literal["drop", "error"] = "drop",
-        outliers: Literal["drop", "keep"] = "drop",
-    ) -> "FiP":
-        """Learn the order, the graph and the mechanisms. If it fails or is interrupted, the earlier model stays.
-
-        Parameters
-        ----------
-        table
-            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. Of more than 100,000 rows, a seeded
-            subsample of that size is used.
-        order
-            The causal order, if it is known: every label, causes first.
-        graph
-            The graph, if it is known: a `networkx.DiGraph` or a list of `(cause, effect)`.
-        knowledge
-            Partial knowledge: tiers, and required or forbidden edges.
-        column_types
-            "continuous" or "discrete" for any label whose default type you want to override.
-        bounds
-            `(lower, upper)` for any continuous label, with None for no bound. A column of positive values has a
-            lower bound of 0 by default, which `(None, None)` lifts.
-        spread
-            True or False for any continuous label, to decide whether its noise's spread varies with its parents.
-        missing
-            Whether incomplete rows are left out with a warning ("drop") or refused ("error").
-        outliers
-            Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
-        """
-        settings = stages.check_settings(self.get_params())
-        known: dict[str, Any] = {"order": order, "graph": graph, "knowledge": knowledge, "spread": spread}
-        study = stages.read_study(
-            table, settings, **known, column_types=column_types, bounds=bounds, missing=missing, outliers=outliers
-        )
-        self._fitted = stages.fit_order(study, settings, *stages.find_order(study, settings))
-        return self
-
     def with_threshold(self, threshold: float) -> "FiP":
         """A new model with a sparser or denser graph. The order and the search are reused; the mechanisms are refitted.
 
@@ -259,9 +253,7 @@ class FiP(_Analyses, BaseEstimator):
         if state.settings["preset"] == "paper":  # Its mechanisms read every predecessor, whatever the graph.
             model._fitted = replace(state, graph=graph)
         else:
-            model._fitted = stages.fit_graph(
-                state.study, state.settings, state.order, state.confidence, graph, state.scores
-            )
+            model._fitted = stages.fit_graph(state.study, state.settings, state.ordering, graph, state.scores)
         return model
 
     def save(self, path: files.FilePath, *, rows: bool = True) -> None:
@@ -273,7 +265,8 @@ class FiP(_Analyses, BaseEstimator):
             The file's name; by convention it ends in ".fip".
         rows
             Whether the file includes the training rows, which `diagnose`, `with_threshold`, `edge_frequencies` and
-            intervals need. Without them it is smaller, but not anonymous: it still holds each noise's quantiles.
+            intervals need. Without them it is smaller, but not anonymous: it still holds quantiles and
+            lists of values.
         """
         fitted.save(self._state, path, rows=rows)
 
@@ -286,19 +279,20 @@ class FiP(_Analyses, BaseEstimator):
         path
             The file that `save` wrote.
         device
-            Where the model will run, wherever it was fitted.
+            Where any refits will train, wherever it was fitted. Questions are answered on the CPU.
         """
-        state = fitted.load(path, stages.as_device(device))
-        settings: stages.Settings = state.settings | {
-            "device": str(device),
-            "without": tuple(state.settings["without"]),
-        }
+        devices.home(device)
+        state = fitted.load(path)
+        settings = state.settings | {"device": str(device), "without": tuple(state.settings["without"])}
         model = cls(**settings)
         model._fitted = replace(state, settings=settings)
         return model
+
+    def __str__(self) -> str:
+        return report.model_text(self._state) if self.__sklearn_is_fitted__() else repr(self)
 
     def _repr_html_(self) -> str:  # type: ignore[override]
         return report.model_html(self._state) if self.__sklearn_is_fitted__() else "<p><b>FiP</b>, not fitted yet.</p>"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+        return {"text/plain": str(self), "text/html": self._repr_html_()}

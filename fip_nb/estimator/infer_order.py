@@ -53,6 +53,6 @@ def infer_order(
     study = stages.read_study(
         table, settings, knowledge=knowledge, column_types=column_types, missing=missing, outliers=outliers
     )
-    order, confidence = stages.find_order(study, settings)
+    order, confidence, _ = stages.find_order(study, settings)
     labels = stages.labelled_order(study, order)
     return (labels, stages.labelled_confidence(study, order, confidence)) if return_confidence else labels

@@ -42,9 +42,7 @@ def with_graph(fitted: Fitted, graph: np.ndarray) -> Fitted:
         return fitted  # The paper's mechanisms read every predecessor, whatever the graph.
     if (key := ("graph", graph.tobytes())) not in fitted.cache:
         edges = torch.from_numpy(graph)
-        fitted.cache[key] = fit_graph(
-            fitted.study, fitted.settings, fitted.order, fitted.confidence, edges, fitted.scores
-        )
+        fitted.cache[key] = fit_graph(fitted.study, fitted.settings, fitted.ordering, edges, fitted.scores)
     return fitted.cache[key]
 
 # %% ../../nbs/api/estimator/10_model_effects.ipynb #fcbe62d1

@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from ..basis import keep_varying
 from .fitted import Fitted, Study
 from .stages import Settings, as_count, find_order, fit_graph, fit_order, search_graph
 from ..jobs import results_of
@@ -26,32 +25,33 @@ def _half(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     table, settings = fitted.study.table, fitted.settings
     seed = (settings["random_state"] + 1_000_003 * (number + 1)) % 2**63
     rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(seed))[: len(table) // 2]
-    changes = {"random_state": seed, "progress": False, "effort": settings["effort"] / 2}
-    return replace(fitted.study, rows=keep_varying(table, rows)), settings | changes
+    return fitted.study.take(rows), settings | {
+        "random_state": seed,
+        "progress": False,
+        "effort": settings["effort"] / 2,
+    }
 
 
 def _graph_of_half(fitted: Fitted, number: int) -> Tensor:
     if fitted.settings["preset"] == "paper":
         return _fit_of_half(fitted, number, "all").graph
     study, settings = _half(fitted, number)
-    return search_graph(study, settings, find_order(study, settings)[0])[0]
+    return search_graph(study, settings, find_order(study, settings).order)[0]
 
 
 def _fit_of_half(fitted: Fitted, number: int, redo: str) -> Fitted:
     study, settings = _half(fitted, number)
     if redo == "mechanisms" and settings["preset"] == "default":
-        half = fit_graph(study, settings, fitted.order, fitted.confidence, fitted.graph, fitted.scores)
+        half = fit_graph(study, settings, fitted.ordering, fitted.graph, fitted.scores)
     else:
-        half = fit_order(
-            study, settings, *(find_order(study, settings) if redo == "all" else (fitted.order, fitted.confidence))
-        )
-    return replace(half, study=replace(study, rows=None))
+        half = fit_order(study, settings, find_order(study, settings) if redo == "all" else fitted.ordering)
+    return replace(half, study=study.without_rows())
 
 
 def _run(task: Callable[..., Any], fitted: Fitted, resamples: int, n_jobs: int | None, *arguments: str) -> list[Any]:
     """The first `resamples` results of `task`. They are kept, so that a later question does not pay for them again."""
     as_count(resamples, "resamples", 2)
-    rows, needed = len(fitted.study.table), 2 * minimum_rows(len(fitted.scm.layout.owner))
+    rows, needed = len(fitted.study.table), 2 * minimum_rows(fitted.scm.slots[-1].stop)
     if rows < needed:
         raise ValueError(f"Refits use half of the rows, so these columns need {needed} rows, not {rows}.")
     done = fitted.cache.setdefault((task.__name__, *arguments), [])

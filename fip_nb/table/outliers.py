@@ -21,5 +21,7 @@ def wild_cells(values: np.ndarray) -> np.ndarray:
         tail = np.log(rest[: min(31, max(5, len(rest) // 4))])
         tail_index = np.mean(tail[:-1] - tail[-1])
         if gaps[last] > max((2 + np.log(count)) * tail_index, np.log(20 * np.sqrt(np.mean(rest**2)))):
-            return distances >= ranked[last]
+            wild = distances >= ranked[last]
+            if len(np.unique(values[wild])) <= max(3, count // 2000):
+                return wild
     return np.zeros(len(values), dtype=bool)

@@ -8,7 +8,8 @@ __all__ = ['MAX_COLUMNS', 'MAX_WIDTH', 'MAX_ROWS', 'MIN_ROWS', 'minimum_rows', '
 # %% ../../nbs/api/table/09_read.ipynb #5fc5947e
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -19,8 +20,15 @@ from torch import Tensor
 
 from .cells import MAX_LEVELS, check_cells, check_header
 from .collinearity import ROUNDING, dependent_groups
-from .column import Column, as_floats, holds_numbers, plain
-from .describe import describe_column, doubtful_levels, dtype_name, has_three_values, looks_like_counter
+from .column import Column, as_floats, holds_numbers, is_missing, plain
+from fip_nb.table.describe import (
+    NUMERIC_TYPES,
+    describe_column,
+    doubtful_levels,
+    dtype_name,
+    has_three_values,
+    looks_like_counter,
+)
 from .frames import as_pandas, everyday
 from .messages import find_labels, listing, warn
 from .outliers import wild_cells
@@ -80,9 +88,9 @@ def _per_column(declared: Mapping[Any, Any] | None, labels: list[Hashable], argu
     return [(declared or {}).get(label) for label in labels]
 
 
-def _check_choice(value: Any, choices: tuple[str, str], argument: str) -> None:
+def _check_choice(value: Any, choices: tuple[str, ...], argument: str) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"`{argument}` must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
+        raise ValueError(f"`{argument}` must be {listing(choices[:-1])} or {choices[-1]!r}, not {value!r}.")
 
 
 def _bounds(label: Hashable, pair: Any) -> tuple[float, float] | None:
@@ -111,27 +119,42 @@ def _check_bounds(cells: list[pd.Series], labels: list[Hashable], limits: list[t
         )
 
 # %% ../../nbs/api/table/09_read.ipynb #7114b071
+def _too_few(absent: np.ndarray) -> bool:
+    return bool(absent.any() and (~absent).sum() < MIN_ROWS)
+
+
+def _present(series: pd.Series, rows: np.ndarray) -> np.ndarray:
+    """Those of `rows` in which `series` has a value."""
+    return rows[~is_missing(series)[rows]]
+
+
 def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str) -> tuple[np.ndarray, str]:
-    """Which rows are complete, and a sentence on those that are not."""
+    """Which rows are to be used, and a sentence on those that are not."""
+    if missing == "use":
+        holes = [is_missing(series) for series in cells]
+        if sparse := [f"{label!r} has {(~gaps).sum()}" for label, gaps in zip(labels, holes) if _too_few(gaps)]:
+            raise ValueError(
+                f"With missing='use' a column needs {MIN_ROWS} values, but {', '.join(sparse)}. Drop such columns."
+            )
+        return ~np.all(holes, axis=0), ""
     keep, counts = np.ones(len(cells[0]), dtype=bool), []
     for series, label in zip(cells, labels):
-        absent = np.isnan(as_floats(series)) if holds_numbers(series) else series.isna().to_numpy()
-        if absent.any():
+        if (absent := is_missing(series)).any():
             keep &= ~absent
             counts.append(f"{label!r}: {absent.sum():,}")
     if not counts:
         return keep, ""
     account = f"{(~keep).sum():,} of {len(keep):,} rows have missing cells ({', '.join(counts)})"
     if missing == "error":
-        raise ValueError(f"{account}. Fill them in, or pass missing='drop' to leave those rows out.")
+        raise ValueError(f"{account}. Pass missing='use' to learn from those rows, or missing='drop' not to.")
     return keep, account
 
 
 def _tame_rows(cells: list[pd.Series], labels: list[Hashable], kinds: list[str | None], keep: np.ndarray) -> np.ndarray:
-    rows, tame, found = np.flatnonzero(keep), keep.copy(), []
+    tame, found = keep.copy(), []
     for series, label, kind in zip(cells, labels, kinds):
         if kind != "discrete" and holds_numbers(series):
-            values = as_floats(series)[keep]
+            values = as_floats(series)[rows := _present(series, np.flatnonzero(keep))]
             if has_three_values(values) and (wild := wild_cells(values)).any():
                 tame[rows[wild]] = False
                 found.append(
@@ -154,13 +177,18 @@ def _subsample(cells: list[pd.Series], columns: list[Column], rows: np.ndarray, 
             priority[~series.iloc[rows].duplicated().to_numpy()] = -1
         elif column.kind == "continuous":
             values = as_floats(series)[rows]
-            priority[[0, int(np.argmax(values != values[0]))]] = -1
+            first = np.argmax(~np.isnan(values))
+            priority[[first, np.argmax(np.abs(values - values[first]) > 0)]] = -1
     return rows[np.sort(np.argpartition(priority, size)[:size])]
 
 # %% ../../nbs/api/table/09_read.ipynb #58927bb7
 def _check_rows(count: int, width: int, account: str) -> None:
     if count < minimum_rows(width):
-        cause = f" {account}: fill them in, or drop the emptiest columns." if account else " Add rows or drop columns."
+        cause = (
+            f" {account}: pass missing='use', or drop the emptiest columns."
+            if account
+            else " Add rows or drop columns."
+        )
         raise ValueError(
             f"The table has {count:,} usable rows, and at least {minimum_rows(width):,} are needed: {MIN_ROWS}, or "
             f"twice the varying columns plus 10 if that is more (one with L levels counts L - 1 times).{cause}"
@@ -212,18 +240,37 @@ def _check_column_count(cells: list[pd.Series]) -> None:
                 )
 
 
-def _check_independent(columns: Sequence[Column], values: np.ndarray) -> None:
-    n_levels = [len(column.levels) for column in columns]
+def _exact_groups(columns: Sequence[Column], values: np.ndarray, among: list[int]) -> list[list[int]]:
+    """The groups of columns, `among` these, that determine one another in the rows that have them all."""
+    values = values[:, among][~np.isnan(values[:, among]).any(axis=1)]
+    n_levels = [len(columns[position].levels) for position in among]
+    if len(among) < 2 or len(values) < minimum_rows(sum(max(1, count - 1) for count in n_levels)):
+        return []
+    if not np.ptp(values, axis=0).all():
+        return []
     groups = dependent_groups(values, n_levels)
     if not groups and max(n_levels) > 2:  # Scores that add up are related by their indices, not their indicators.
-        groups = dependent_groups(values, [0] * len(columns))
-    if groups:
+        groups = dependent_groups(values, [0] * len(among))
+    return [[among[position] for position in group] for group in groups]
+
+
+def _derived(columns: Sequence[Column], values: np.ndarray, before: np.ndarray) -> list[int]:
+    """The columns that follow exactly from others known to come `before` them. Any other exact relation is refused."""
+    everything, derived = list(range(len(columns))), list[int]()
+    groups = _exact_groups(columns, values, everything)
+    for group in groups:
+        for column in sorted(group, key=lambda position: before[:, position].sum()):
+            sources = [other for other in group if before[other, column] and other not in derived]
+            derived += [column] if _exact_groups(columns, values, [*sources, column]) else []
+    if groups := groups and _exact_groups(columns, values, [each for each in everything if each not in derived]):
         named = "; ".join(f"[{listing(columns[position].label for position in group)}]" for group in groups)
         raise ValueError(
             f"Some columns determine one another exactly: {named}. In each group one is a copy, multiple, sum or "
-            "relabelling of the others, so no data can tell cause from effect. Drop the derived columns, and give a "
-            "full set of dummies as one categorical column (pd.from_dummies)."
+            "relabelling of the others, so no data can tell cause from effect. Say which one comes last, with `order`, "
+            "`graph` or `knowledge`, or drop the derived columns. Give a full set of dummies as one categorical column "
+            "(pd.from_dummies)."
         )
+    return derived
 
 
 def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | None], rows: np.ndarray) -> None:
@@ -236,7 +283,7 @@ def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | Non
     if counters := [
         column.label
         for series, column in undeclared
-        if column.kind == "continuous" and looks_like_counter(as_floats(series)[rows])
+        if column.kind == "continuous" and looks_like_counter(as_floats(series)[_present(series, rows)])
     ]:
         warn(
             f"These columns look like row numbers, ids or timestamps: {listing(counters)}. They can attract false "
@@ -257,10 +304,11 @@ def read_table(
     *,
     column_types: Mapping[Any, str] | None = None,
     bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
-    missing: Literal["drop", "error"] = "drop",
+    missing: Literal["drop", "error", "use"] = "drop",
     outliers: Literal["drop", "keep"] = "drop",
     max_rows: int = MAX_ROWS,
     random_state: int = 0,
+    before: Callable[[Schema], Tensor] | None = None,
 ) -> tuple[Schema, Tensor]:
     """Check a table and encode it.
 
@@ -269,25 +317,27 @@ def read_table(
     table
         A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. It is not changed.
     column_types
-        "continuous" or "discrete" for the labels whose default treatment is to be overridden.
+        "discrete", "continuous", "additive", "count" or "scale" for any label whose treatment is to be overridden.
     bounds
-        `(lower, upper)` for continuous columns, with None for no bound. This replaces the lower bound of 0 that a
-        column of positive values gets by default, so `(None, None)` lifts it.
+        `(lower, upper)` for continuous columns, with None for no bound. This replaces the bounds that are guessed
+        for positive columns and shares, so `(None, None)` lifts them.
     missing
-        Whether rows with missing cells are left out with a warning ("drop") or refused ("error").
+        Whether rows with missing cells are left out with a warning ("drop"), refused ("error"), or kept ("use").
     outliers
         Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
     max_rows
         The most rows to return. Levels, scales, ranges and positivity come from all the rows.
     random_state
         The seed of the subsample, if one is needed.
+    before
+        Given the schema, where one column is known to precede another. Only that can settle an exact relation.
 
     Returns
     -------
     schema, values
         How each column is treated, and the encoded float64 matrix, constant columns included.
     """
-    _check_choice(missing, ("drop", "error"), "missing")
+    _check_choice(missing, ("drop", "error", "use"), "missing")
     _check_choice(outliers, ("drop", "keep"), "outliers")
     for argument, value in [("max_rows", max_rows), ("random_state", random_state)]:
         if not isinstance(value, Integral) or value < 0:
@@ -305,9 +355,9 @@ def read_table(
 
     kinds = _per_column(column_types, labels, "column_types")
     for label, kind in (column_types or {}).items():
-        _check_choice(kind, ("continuous", "discrete"), f"column_types[{label!r}]")
+        _check_choice(kind, ("discrete", *NUMERIC_TYPES), f"column_types[{label!r}]")
     limits = [_bounds(label, pair) for label, pair in zip(labels, _per_column(bounds, labels, "bounds"))]
-    check_cells(cells, labels, kinds)
+    check_cells(cells, labels, ["continuous" if kind in NUMERIC_TYPES else kind for kind in kinds])
     _check_bounds(cells, labels, limits)
 
     keep, account = _complete_rows(cells, labels, missing)
@@ -315,7 +365,7 @@ def read_table(
         _check_rows(int(keep.sum()), sum(series.nunique() > 1 for series in cells), account)
     rows = np.flatnonzero(_tame_rows(cells, labels, kinds, keep) if outliers == "drop" else keep)
     columns = [
-        describe_column(label, one.iloc[rows], kind, pair)
+        describe_column(label, one.iloc[_present(one, rows)], kind, pair)
         for label, one, kind, pair in zip(labels, cells, kinds, limits)
     ]
     width = _check_columns(columns, limits)
@@ -323,18 +373,25 @@ def read_table(
     if max_rows < minimum_rows(width):
         raise ValueError(f"`max_rows` is {max_rows}, but these columns need at least {minimum_rows(width)} rows.")
     if account:
-        warn(f"{account} and are left out. That can bias the model if they differ from the complete rows.")
+        warn(
+            f"{account} and are left out. That can bias the model if they differ from the complete rows. "
+            "Pass missing='use' to learn from them too."
+        )
     _remark(cells, columns, kinds, rows)
 
     if len(rows) > max_rows:
         rows = _subsample(cells, columns, rows, max_rows, random_state)
     schema = Schema(tuple(columns), *_header(frame.columns))
-    values = torch.stack([column.encode(one.iloc[rows], "table") for column, one in zip(columns, cells)], dim=1)
+    values = torch.stack([column.encode(one.iloc[rows], "table", gaps=True) for column, one in zip(columns, cells)], 1)
     # Rounding is relative to the numbers as stored, so continuous columns are checked in the user's units.
     stored = [
         as_floats(cells[position])[rows] if columns[position].kind == "continuous" else values[:, position].numpy()
         for position in schema.varying
     ]
-    _check_independent([columns[position] for position in schema.varying], np.array(stored).T)
-    warn_of_repeats(values[:, schema.varying].numpy())
-    return schema, values
+    varying = schema.varying
+    known = before(schema)[varying][:, varying].numpy() if before else np.zeros((len(varying),) * 2, dtype=bool)
+    for position in _derived([columns[position] for position in varying], np.array(stored).T, known):
+        columns[varying[position]] = replace(columns[varying[position]], is_derived=True)
+    if len(complete := values[:, varying][~values.isnan().any(dim=1)]):
+        warn_of_repeats(complete.numpy())
+    return replace(schema, columns=tuple(columns)), values

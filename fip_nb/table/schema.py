@@ -67,7 +67,7 @@ def _as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(array, columns=header)
 
 
-def _match(frame: pd.DataFrame, labels: list[Hashable]) -> list[pd.Series]:
+def _match(frame: pd.DataFrame, labels: list[Hashable], gaps: bool) -> list[pd.Series]:
     found: dict[Hashable, list[int]] = {}
     for position, label in enumerate(frame.columns.tolist()):
         found.setdefault(label, []).append(position)
@@ -75,12 +75,16 @@ def _match(frame: pd.DataFrame, labels: list[Hashable]) -> list[pd.Series]:
         extra = [label for label in found if label not in labels]
         similar = dict.fromkeys(match for label in absent for match in close_matches(label, extra))
         hint = f" It does have {listing(similar, 12)}." if similar else ""
-        raise ValueError(f"`rows` needs every column of the fitted table, and lacks {listing(absent)}.{hint}")
-    if repeated := [label for label in labels if len(found[label]) > 1]:
+        if not gaps or len(absent) == len(labels):
+            raise ValueError(f"`rows` needs every column of the fitted table, and lacks {listing(absent)}.{hint}")
+        if similar:  # More likely a slip of the pen than a column that was never measured.
+            raise ValueError(f"`rows` lacks {listing(absent)}.{hint} Rename that, or drop it if it is another column.")
+    if repeated := [label for label in labels if len(found.get(label, ())) > 1]:
         raise ValueError(f"`rows` has more than one column labelled {listing(repeated)}. Keep one of each.")
     if not len(frame):
         raise ValueError("`rows` is empty. Give at least one row.")
-    return [everyday(frame.iloc[:, found[label][0]]) for label in labels]
+    unknown = pd.Series(np.nan, frame.index)
+    return [everyday(frame.iloc[:, found[label][0]]) if label in found else unknown for label in labels]
 
 # %% ../../nbs/api/table/04_schema.ipynb #9b9da374
 @dataclass(frozen=True)
@@ -124,9 +128,12 @@ class Schema:
         """The position of `label`; if there is none, the error names `argument` and close matches."""
         return find_labels([label], self.labels, argument)[0]
 
-    def encode(self, rows: Any) -> tuple[Tensor, pd.Index]:
-        """`rows` (a DataFrame, one row as a Series, or an array) as a float64 matrix, and their index."""
-        cells, index = self._read(rows)
+    def encode(self, rows: Any, *, gaps: bool = False) -> tuple[Tensor, pd.Index]:
+        """`rows` (a DataFrame, one row as a Series, or an array) as a float64 matrix, and their index.
+
+        With `gaps`, cells and columns may be missing, and are NaN.
+        """
+        cells, index = self._read(rows, gaps)
         for column, exact in zip(self.columns, cells):
             if column.kind == "continuous":
                 column.check_bounds(as_floats(exact.given), "rows")
@@ -160,8 +167,8 @@ class Schema:
         decoded = {}
         for position, column in enumerate(self.columns):
             array = decode_exactly(column, values[:, position], factual.get(position), results.get(position))
-            decoded[position] = pd.Series(array, dtype=array.dtype)
-        frame = pd.DataFrame(decoded).set_axis(self.header, axis=1)
+            decoded[position] = pd.Series(array, dtype=array.dtype, copy=False)
+        frame = pd.DataFrame(decoded, copy=False).set_axis(self.header, axis=1)
         return frame if index is None else frame.set_axis(index, axis=0)
 
     def interventions(
@@ -206,15 +213,15 @@ class Schema:
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"This is not the JSON of a table's schema: {error!r}.") from error
 
-    def _read(self, rows: Any) -> tuple[list[Exact], pd.Index]:
+    def _read(self, rows: Any, gaps: bool) -> tuple[list[Exact], pd.Index]:
         frame = _as_frame(as_pandas(rows), self.header)
-        matched = zip(self.columns, _match(frame, self.labels))
-        return [Exact(given, column.encode(given, "rows")) for column, given in matched], frame.index
+        matched = zip(self.columns, _match(frame, self.labels, gaps))
+        return [Exact(given, column.encode(given, "rows", gaps=gaps)) for column, given in matched], frame.index
 
     def _factual(self, like: Any, n_rows: int, index: pd.Index | None) -> tuple[dict[int, Exact], pd.Index | None]:
         if like is None:
             return {}, index
-        cells, own_index = self._read(like)
+        cells, own_index = self._read(like, gaps=True)
         if len(own_index) != n_rows:
             raise ValueError(f"`like` has {len(own_index)} rows, where {n_rows} are needed.")
         return dict(enumerate(cells)), own_index if index is None else index
