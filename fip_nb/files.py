@@ -94,7 +94,7 @@ def _unpack(path: FilePath, kind: str) -> tuple[dict[str, Tensor], str]:
     with open(path, "rb") as file:
         start = file.read(9)
     # After eight bytes of length, a safetensors file opens its JSON header. A crash can leave zeros there, or nothing.
-    if start[8:] != b"{" and any(start[4:]):
+    if start[8:] != b"{" and any(start):
         raise ValueError(f"{path} is not a fip_nb {kind} file: it is not in the safetensors format.")
     with _blaming(path), safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
