@@ -91,7 +91,8 @@ def econml(study: EffectStudy, treated: bool, seed: int, causal_forest: bool) ->
         model = learner(model_regression=outcome, model_propensity=propensity)
     model.random_state = seed
     rows = model.fit(y, t, X=x).effect(x)
-    return Result(rows[asked].mean(), *map(float, model.ate_interval(x[asked], alpha=1 - LEVEL)), rows=rows)
+    lower, upper = model.ate_interval(x[asked], alpha=1 - LEVEL)
+    return Result(rows[asked].mean(), float(lower), float(upper), rows)
 
 
 ESTIMATORS: dict[str, Callable[[EffectStudy, bool, int], Result]] = {

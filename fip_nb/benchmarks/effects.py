@@ -10,6 +10,7 @@ __all__ = ['REAL', 'ON_THE_TREATED', 'TRIALS', 'PEER_TRIALS', 'PEER_SCENARIOS', 
 import argparse
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def per_row(number: int, rows: int, method: str) -> Case:
     }
 
 # %% ../../nbs/api/benchmarks/35_effects.ipynb #6daaaab6
-REAL = {
+REAL: dict[str, Callable[[], datasets.EffectStudy]] = {
     "NHEFS": datasets.load_nhefs,
     "LaLonde, experiment": datasets.load_lalonde,
     "LaLonde, CPS controls": lambda: datasets.load_lalonde(controls="cps"),
