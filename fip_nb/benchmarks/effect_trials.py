@@ -35,7 +35,7 @@ class Scenario:
         x = rng.normal(size=(n, self.width))
         return x, rng.normal(self.push(x)) if self.dose else 1 * (rng.random(n) < expit(self.push(x)))
 
-    def sample(self, seed: int) -> pd.DataFrame:
+    def sample(self, seed: int | list[int]) -> pd.DataFrame:
         """A table, with its columns in causal order."""
         rng = np.random.default_rng(seed)
         x, t = self._units(self.rows, rng)

@@ -10,6 +10,7 @@ __all__ = ['REAL', 'ON_THE_TREATED', 'TRIALS', 'PEER_TRIALS', 'PEER_SCENARIOS', 
 import argparse
 import time
 import warnings
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,7 +25,8 @@ from .studies import Case, run_study
 def coverage(scenario: str, method: str, trials: int, first: int = 0) -> Case:
     """How many intervals cover the truth, their mean width, and the estimates' bias and spread."""
     design, start = SCENARIOS[scenario], time.process_time()
-    studies = (datasets.EffectStudy(design.sample(seed), "t", "y") for seed in range(first, first + trials))
+    seeds = ([seed, zlib.crc32(scenario.encode())] for seed in range(first, first + trials))  # No two share noise.
+    studies = (datasets.EffectStudy(design.sample(seed), "t", "y") for seed in seeds)
     results = [ESTIMATORS[method](study, design.treated, 0)[:3] for study in studies]
     error, lower, upper = np.transpose(results) - design.truth()
     return {
