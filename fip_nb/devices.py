@@ -18,7 +18,7 @@ def card() -> torch.device | None:
 
 
 def home(device: str | torch.device) -> torch.device:
-    """Where everything but training runs, given the user's `device`."""
+    """The device that the user named, which is the CPU for "auto". A bad name is an error."""
     kind, colon, number = str(device).partition(":")
     if kind not in ("auto", "cpu", "cuda") or (colon and (kind == "auto" or not number.isdecimal())):
         raise ValueError(f"`device` must be 'auto', 'cpu' or 'cuda', not {device!r}. The solver needs float64.")
