@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from . import model_effects, resampling, stages
 from .fitted import Fitted, Study
@@ -25,18 +26,24 @@ from ..queries.records import Records, Structure, outcome_lines
 from ..table import TableWarning, warn
 
 # %% ../../nbs/api/estimator/04_effects.ipynb #cd188f1f
-def as_records(study: Study, order: list[int], graph: np.ndarray) -> Records:
-    """The rows of `study`, and what is known of their structure."""
+def as_records(study: Study, order: list[int], graph: np.ndarray, chances: Tensor | None = None) -> Records:
+    """The rows of `study`, and what is known of their structure. `chances` are those of coming first."""
     before, allowed = study.constraints.before.numpy(), study.constraints.allowed.numpy()
-    precedence = np.where(before | before.T, before, 0.5)
-    values = np.zeros((0, len(order))) if study.rows is None else study.rows.cpu().numpy()
+    precedence = np.where(before | before.T, before, 0.5 if chances is None else chances.numpy())
+    values = np.zeros((0, len(order))) if study.rows is None else study.rows.numpy()
+    if study.gaps is not None:
+        values = np.where(study.gaps.numpy(), np.nan, values)
+    if study.counts is not None:
+        values = values[(study.counts.numpy() | np.isnan(values)).all(axis=1)]
     return Records(study.schema, values, Structure(order, before, allowed, graph, precedence))
 
 
 def records_of(fitted: Fitted) -> Records:
     """The records of `fitted`. They are kept, and with them the regressions of recent questions."""
     if "records" not in fitted.cache:
-        fitted.cache["records"] = as_records(fitted.study, fitted.order, fitted.graph.numpy())
+        fitted.cache["records"] = as_records(
+            fitted.study, fitted.order, fitted.graph.numpy(), fitted.ordering.precedence
+        )
     return fitted.cache["records"]
 
 

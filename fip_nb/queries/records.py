@@ -17,6 +17,7 @@ import pandas as pd
 import torch
 
 from ..table import Column, Schema
+from ..table.messages import listing
 from ..table.schema import _as_frame as as_frame
 
 # %% ../../nbs/api/queries/22_records.ipynb #8f72e485
@@ -94,6 +95,10 @@ class Records:
     def read(self, rows: Any, numbers: Sequence[int]) -> tuple[np.ndarray, pd.Index]:
         """These columns of the user's `rows`, which need no others, encoded; and the index of `rows`."""
         frame = as_frame(rows, self.schema.header)
+        if absent := [label for label in self.labels(numbers) if label not in frame.columns.tolist()]:
+            raise ValueError(
+                f"`rows` lacks {listing(absent)}. This question needs {listing(self.labels(numbers), 12)}."
+            )
         if not numbers:
             return np.zeros((len(frame), 0)), frame.index
         values, index = replace(self.schema, columns=tuple(self.columns[j] for j in numbers)).encode(frame)
