@@ -278,3 +278,16 @@ def test_pictures(model):
     answer = model.effect("sick", ON, OFF, by="sex", scale="ratio", interval=True, ax=right)
     assert [label.get_text() for label in right.get_yticklabels()] == ["sex: f", "sex: m"]
     assert [list(bar[:, 0]) for bar in right.collections[0].get_segments()] == answer.iloc[1::2, 1:3].values.tolist()
+
+
+def test_filled_cells_are_not_data(table):
+    gappy = table[["x", "t", "y"]].assign(x=table.x.mask(np.arange(2000) % 4 == 0))
+    with pytest.warns(TableWarning, match="leaves out 500 of 2,000 rows"):
+        answer = fit(gappy, order=list(gappy), missing="use").effect("y", ON, OFF, interval=True)
+    assert answer.attrs["rows"] == 1500 and covers(answer, 2.5)
+
+
+def test_a_subgroup_that_may_follow_the_treatment(table):
+    model = fit(table[["x", "t", "sex", "y"]])
+    with pytest.warns(TableWarning, match="taken to be unaffected"):
+        assert covers(model.effect("y", ON, OFF, by="sex", interval=True), [2, 3])

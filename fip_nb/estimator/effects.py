@@ -105,13 +105,9 @@ class Precision:
 
 # %% ../../nbs/api/estimator/04_effects.ipynb #f39fd375
 def _records_of_half(fitted: Fitted, number: int, redo: str) -> Records:
-    study, settings = resampling._half(fitted, number)
+    study, settings = resampling.half_study(fitted, number)
     order = stages.find_order(study, settings).order if redo == "all" else fitted.order
     return as_records(study, order, fitted.graph.numpy())
-
-
-def _model_of_half(fitted: Fitted, number: int, redo: str) -> Fitted:
-    return replace(resampling._fit_of_half(fitted, number, redo), study=resampling._half(fitted, number)[0])
 
 
 def half_answers(fitted: Fitted, question: Question, method: str, precision: Precision) -> list[Answer]:
@@ -119,10 +115,10 @@ def half_answers(fitted: Fitted, question: Question, method: str, precision: Pre
     count, redo = (precision.resamples, precision.redo) if precision.resamples else (QUICK_REFITS, "mechanisms")
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # The first answer has given them.
         if method != model_effects.SIMULATED:
-            halves = resampling._run(_records_of_half, fitted, count, precision.n_jobs, redo)
+            halves = resampling.run_halves(_records_of_half, fitted, count, precision.n_jobs, redo)
             return [half for records in halves if (half := by_adjustment(records, question))]
         fitted = model_effects.template(fitted, records_of(fitted), question) if redo == "mechanisms" else fitted
-        models = resampling._run(_model_of_half, fitted, count, precision.n_jobs, redo)
+        models = resampling.refits(fitted, count, redo, precision.n_jobs)
         return [model_effects.by_model(model, records_of(model), question) for model in models]
 
 # %% ../../nbs/api/estimator/04_effects.ipynb #f53bfc18

@@ -63,8 +63,9 @@ def poor_overlap(fit: Adjustment, column: Column, doses: Sequence[float | None],
             faults.append(f"once weighted, the smallest arm is worth {least:,.0f} of the {len(fit.x):,} rows")
     elif (share := np.median(dose_overlap(fit, asked))) > MOST:
         faults.append(f"given their covariates, {share:.0%} of the rows could hardly have had the doses asked about")
+    safer = "rows that could have had either level, such as the treated" if fit.levels else "rows with doses near these"
     remedy = (
         "Where there are no like rows, the answer is an extrapolation, and its interval may be too narrow. See "
-        "`overlap`. An effect on rows that could have had either value, such as the treated (`rows=`), is safer."
+        f"`overlap`. It is safest for {safer}, which `rows=` selects."
     )
     return [f"Poor overlap in {name}: {'; '.join(faults)}. {remedy}"] if faults else []

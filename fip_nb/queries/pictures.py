@@ -31,6 +31,13 @@ def _shown(answer: pd.DataFrame, outcome: Column) -> pd.DataFrame:
     return answer.iloc[1::2] if len(outcome.levels) == 2 else answer
 
 
+def _in_words(group: object) -> str:
+    if not isinstance(group, pd.Interval):
+        return str(group)
+    parts = [f"over {group.left:g}"] * (group.left > -np.inf) + [f"up to {group.right:g}"] * (group.right < np.inf)
+    return ", ".join(parts)
+
+
 def _interval(answer: pd.DataFrame) -> str:
     return f", with {100 * answer.attrs['level']:g}% intervals" if "lower" in answer else ""
 
@@ -43,7 +50,7 @@ def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | 
     names = [str(line) for line in lines]
     if grouped:
         by = "" if shown.index.names[0] is None else f"{shown.index.names[0]}: "
-        names = [f"{by}{group}" + f", {line}" * (len(outcome.levels) > 2) for group, line in shown.index]
+        names = [f"{by}{_in_words(group)}" + f", {line}" * (len(outcome.levels) > 2) for group, line in shown.index]
     ax.axvline(int(ratio), color="gray", linewidth=0.8)
     [points] = ax.plot(shown["effect"], places, "o")
     if "lower" in shown:

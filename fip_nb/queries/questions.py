@@ -23,7 +23,6 @@ from .mediation import mediated_means, mediation_covariates
 from .overlap import poor_overlap
 from .records import Records, as_response, descendants
 from ..table import minimum_rows, warn
-from ..table.messages import listing
 
 # %% ../../nbs/api/queries/33_questions.ipynb #028da3fe
 Arm = Mapping[Any, Any] | None
@@ -82,11 +81,15 @@ def subgroups(records: Records, question: Question, by: Hashable, examples: np.n
             f"`by` must be a column that varies, other than the treatment and the outcome, not {by!r}. "
             "For the effect on the treated, pass those rows as `rows`."
         )
-    if number in descendants(structure.graph, question.treatments):
-        affected = f"`by` must not be affected by the treatment, but the graph leads from {listing(causes)} to {by!r}."
-        if structure.before[question.treatments, number].any():
-            raise ValueError(f"{affected} Choose a column that comes first, or see `mediation`.")
-        warn(f"{affected} It is taken to come first. If it does, fit with {tiers([by], causes)}.")
+    sources = [*question.treatments, *([] if question.outcome is None else [question.outcome])]
+    linked, is_later = number in descendants(structure.graph, sources), structure.before[sources, number].any()
+    affected = f"`by` must not be affected by the treatment or the outcome, but {by!r} comes after one of them"
+    if linked and is_later:
+        raise ValueError(
+            f"{affected}, and the graph leads to it. Choose a column that comes first, or see `mediation`."
+        )
+    if linked or is_later and number in descendants(structure.possible, sources):
+        warn(f"{affected} in the order. It is taken to be unaffected. If it is, fit with {tiers([by], causes)}.")
     values = examples[:, number]
     return Groups.of(number, records.columns[number], values[~np.isnan(values)])
 
