@@ -106,7 +106,8 @@ def regress(x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, *, logistic: 
     plain, limits = [(), *base, *crossed], np.array([x.min(axis=0), x.max(axis=0)])
     limits[:, : int(treated)] = [[-np.inf], [np.inf]]
     groups += [2] * len(crossed) + list(range(3, 3 + len(found)))
-    beta = coefficients(evaluate(plain + found, x), y, groups, logistic)
+    if crossed or found:
+        beta = coefficients(evaluate(plain + found, x), y, groups, logistic)
     return Regression(plain, found, beta, direction, limits, logistic)
 
 # %% ../../nbs/api/queries/21_regression.ipynb #ea9104e8

@@ -79,7 +79,8 @@ def summary(values: np.ndarray, nominal: bool) -> np.ndarray:
     if nominal:
         parts = values[:, None] == np.unique(values)
     else:
-        parts = np.column_stack([values, values[:, None] > np.unique(np.quantile(values, np.arange(1, BINS) / BINS))])
+        cuts = np.sort(values)[np.arange(1, BINS) * (len(values) - 1) // BINS]
+        parts = np.column_stack([values, values[:, None] > np.unique(cuts)])
     return orthonormal(parts - parts.mean(axis=0)).astype(np.float32)
 
 
