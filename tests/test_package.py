@@ -32,9 +32,11 @@ MAY_IMPORT = {
     "scm": {"attention", "files"},
     "learn": {"scm", "basis", "devices"},
     "order": {"simulate", "basis", "files"},
+    "queries": {"scm", "learn", "table", "basis", "jobs"},
     "estimator": {
         "scm",
         "learn",
+        "queries",
         "devices",
         "order",
         "table",

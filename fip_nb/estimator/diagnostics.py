@@ -37,10 +37,10 @@ LITTLE_NOISE = 0.3  # As a share of the variable's standard deviation.
 KEY = {
     "held-out fit": "R², or for a category the share of log loss removed. A low one is no fault: it means much noise.",
     "dependence": f"0 is none, and a weak linear relation gives about r². A finding needs {DEPENDENCE}, or "
-    f"{HARD_DEPENDENCE} beside a fitted curve with several parents or little noise.",
+    f"{HARD_DEPENDENCE} beside a learned scale, or a curve with several parents or little noise.",
     "generated against real": f"the Kolmogorov–Smirnov distance. A finding needs {DISTANCE}.",
     "verdict": f"a finding must be significant at {ALARM_RATE:.0%}, over all the tests of its kind. A mean must be "
-    f"off by {MEAN_GAP} standard deviations of the noise, or {HARD_MEAN_GAP} beside such a curve.",
+    f"off by {MEAN_GAP} standard deviations of the noise, or {HARD_MEAN_GAP} beside those.",
 }
 
 
@@ -54,7 +54,9 @@ def _is_hard(mechanism: Mechanism, noise: Tensor) -> bool:
     is_curved = any(
         isinstance(term, Curve | Bend) for term in mechanism.location + mechanism.logits + mechanism.log_spread
     )
-    return is_curved and (len(mechanism.parents) > 1 or bool(noise.std() < LITTLE_NOISE))
+    number = number_of(mechanism)
+    is_shaped = number is not None and bool(mechanism.parents) and number.scale.name == "learned"
+    return is_shaped or is_curved and (len(mechanism.parents) > 1 or bool(noise.std() < LITTLE_NOISE))
 
 
 def _alarms(found: Dependence, floor: Tensor, tested: Tensor) -> Tensor:

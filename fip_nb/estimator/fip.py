@@ -6,6 +6,7 @@
 __all__ = ['FiP']
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #9237ede6
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -18,7 +19,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .. import devices, files
-from . import diagnostics, fitted, report, resampling, stages
+from . import diagnostics, equations, fitted, gaps, report, resampling, seeing, stages
 from .effect_questions import _EffectQuestions
 from ..knowledge import Knowledge
 from ..plot import draw_graph
@@ -80,7 +81,7 @@ class FiP(_EffectQuestions, BaseEstimator):
         column_types: Mapping[Any, str] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         spread: Mapping[Any, bool] | None = None,
-        missing: Literal["drop", "error"] = "drop",
+        missing: Literal["drop", "error", "use"] = "drop",
         outliers: Literal["drop", "keep"] = "drop",
     ) -> "FiP":
         """Learn the order, the graph and the mechanisms. If it fails or is interrupted, the earlier model stays.
@@ -106,7 +107,8 @@ class FiP(_EffectQuestions, BaseEstimator):
         spread
             True or False for any continuous label, to decide whether its noise's spread varies with its parents.
         missing
-            Whether incomplete rows are left out with a warning ("drop") or refused ("error").
+            Whether incomplete rows are left out with a warning ("drop"), refused ("error"), or learned from ("use"),
+            which takes about four times as long and assumes that cells are missing at random, given the others.
         outliers
             Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
         """
@@ -115,7 +117,7 @@ class FiP(_EffectQuestions, BaseEstimator):
         study = stages.read_study(
             table, settings, **known, column_types=column_types, bounds=bounds, missing=missing, outliers=outliers
         )
-        self._fitted = stages.fit_order(study, settings, stages.find_order(study, settings))
+        self._fitted = gaps.fit_with_gaps(study, settings, stages.find_order(study, settings))
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -145,13 +147,16 @@ class FiP(_EffectQuestions, BaseEstimator):
 
     @property
     def graph_(self) -> nx.DiGraph:
-        """The causal graph. Each edge's "score" is its effect in standard deviations of the effect's noise."""
+        """The causal graph. An edge's "score" is its strength against the noise; its "slope" has a sign and units."""
         state, graph = self._state, nx.DiGraph()
         labels = [column.label for column in state.study.columns]
         graph.add_nodes_from(state.study.schema.labels)
-        graph.add_edges_from(
-            (labels[i], labels[j], {"score": float(state.scores[i, j])}) for i, j in state.graph.nonzero()
-        )
+        scores, slopes = state.scores.tolist(), seeing.slopes(state).tolist()
+        for i, j in state.graph.nonzero().tolist():
+            slope = (
+                math.nan if math.isnan(slopes[i][j]) else slopes[i][j]
+            )  # The one NaN, so that equal graphs are equal.
+            graph.add_edge(labels[i], labels[j], score=scores[i][j], slope=slope)
         return graph
 
     @property
@@ -164,7 +169,14 @@ class FiP(_EffectQuestions, BaseEstimator):
         """How each column was treated: its type, possible values, parents, mechanism and noise."""
         return report.describe_columns(self._state)
 
-    def sample(self, n: int, *, do: Mapping[Any, Any] | None = None, random_state: Any = None) -> pd.DataFrame:
+    def sample(
+        self,
+        n: int,
+        *,
+        do: Mapping[Any, Any] | None = None,
+        given: Mapping[Any, Any] | None = None,
+        random_state: Any = None,
+    ) -> pd.DataFrame:
         """Generate new rows.
 
         Parameters
@@ -174,10 +186,16 @@ class FiP(_EffectQuestions, BaseEstimator):
         do
             Interventions. For each label: a value, one value per row, or a function, which receives the values that
             the variable would take under the other interventions.
+        given
+            Evidence, on causes or effects: for each label a value, or a function that says which values pass. Unlike
+            `do`, it is news about the variable's causes. A warning says if it is too rare for a reliable answer.
         random_state
             A seed or a numpy generator. With None, each call gives different rows.
         """
-        return self._state.sample(stages.as_count(n, "n"), do, stages.as_seed(random_state))
+        n, seed = stages.as_count(n, "n"), stages.as_seed(random_state)
+        return (
+            self._state.sample(n, do, seed) if given is None else seeing.sample_given(self._state, n, do, given, seed)
+        )
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any], *, random_state: Any = 0) -> pd.DataFrame:
         """What these rows would have been under an intervention, each keeping its own noise.
@@ -185,11 +203,12 @@ class FiP(_EffectQuestions, BaseEstimator):
         Parameters
         ----------
         rows
-            A DataFrame, matched by label, one row as a Series, or an array.
+            A DataFrame, matched by label, one row as a Series, or an array. Missing cells and columns are drawn,
+            given the rest of their row.
         do
             Interventions, as in `sample`.
         random_state
-            Seeds the noise that a row does not determine: that of categories, piles and rounded values.
+            Seeds the noise that a row does not determine: that of categories, piles, rounded values and missing cells.
         """
         return self._state.counterfactual(rows, do, stages.as_seed(random_state))
 
@@ -199,9 +218,23 @@ class FiP(_EffectQuestions, BaseEstimator):
         Parameters
         ----------
         rows
-            As in `counterfactual`.
+            As in `counterfactual`, but complete.
         """
         return self._state.noise(rows)
+
+    def score_samples(self, rows: Any) -> pd.Series:
+        """Each row's log-likelihood: of the probability of a label, a count or a pile, and the density of the rest.
+
+        Parameters
+        ----------
+        rows
+            As in `noise`.
+        """
+        return seeing.log_likelihoods(self._state, rows)
+
+    def equations(self) -> equations.Equations:
+        """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""
+        return equations.equations(self._state)
 
     def plot(self, ax: Axes | None = None, *, frequencies: pd.DataFrame | None = None) -> Axes:
         """Draw the graph in layers, causes on the left. Wider edges have higher scores.

@@ -18,12 +18,14 @@ from .. import files
 from ..basis import keep_varying
 from ..knowledge import Constraints
 from ..learn.data import Domain, Numbers
+from ..queries.evidence import filled
 from ..scm import storage
 from ..scm.family import Categorical
 from ..scm.fixed_point import FixedPoint
 from ..scm.format_1 import from_format_1
 from ..scm.support import Continuum, Grid, Support
 from ..table import Column, Schema
+from ..table.frames import labelled
 
 # %% ../../nbs/api/estimator/01_fitted.ipynb #d9295ea4
 class Settings(TypedDict):
@@ -46,7 +48,10 @@ def domain_of(column: Column, spread: bool | None) -> Domain:
     support: Support = Continuum()
     if column.grid:
         values = torch.tensor(column.standardize(column.grid), dtype=torch.float64)
-        support = Grid(values, column.step / column.scale or 1.0, *column.standardize(column.ends))
+        step = column.step / column.scale or float(
+            values.diff().median()
+        )  # A list with no step goes on at its usual gap.
+        support = Grid(values, step, *column.standardize(column.ends))
     spread = False if column.is_additive and spread is None else spread
     return Numbers(*column.encoded_bounds, support, column.standardize(column.piles), not column.is_additive, spread)
 
@@ -182,12 +187,13 @@ class Fitted:
             for position, pieces in enumerate(columns):
                 pieces.append(block.iloc[:, position].copy())
         joined = {position: pd.concat(columns.pop(0), ignore_index=True) for position in range(len(columns))}
-        return pd.DataFrame(joined, copy=False).set_axis(schema.header, axis=1)
+        return labelled(joined, schema.header)
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
-        schema, (x, index) = self.study.schema, self.encode(rows)
+        schema, (x, index) = self.study.schema, self.encode(rows, gaps=True)
         interventions = schema.interventions(do, len(x), index, like=rows)
-        x = self.scm.counterfactual(x, self.narrow(interventions), torch.Generator().manual_seed(seed))
+        generator = torch.Generator().manual_seed(seed)
+        x = self.scm.counterfactual(filled(self.scm, x, generator), self.narrow(interventions), generator)
         return schema.decode(self.widen(x), index, like=rows, interventions=interventions)
 
     def noise(self, rows: Any) -> pd.DataFrame:

@@ -25,7 +25,7 @@ def infer_order(
     refine: bool = True,
     order_model: files.FilePath | None = None,
     column_types: Mapping[Any, str] | None = None,
-    missing: Literal["drop", "error"] = "drop",
+    missing: Literal["drop", "error", "use"] = "drop",
     outliers: Literal["drop", "keep"] = "drop",
     device: str = "auto",
     random_state: Any = 0,

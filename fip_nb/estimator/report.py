@@ -52,7 +52,7 @@ def is_noiseless(mechanism: Mechanism) -> bool:
     """Whether a number follows exactly from its parents."""
     if not isinstance(number := mechanism.family, Numeric) or number.is_random:
         return False
-    return all(noise.ys[-2] - noise.ys[1] < 100 * ROUNDING for noise in number.noises)
+    return bool(number.noises[0].ys.diff().sum() <= ROUNDING)
 
 
 def _form(mechanism: Mechanism) -> str:

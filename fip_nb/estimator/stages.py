@@ -9,6 +9,7 @@ __all__ = ['as_seed', 'as_count', 'check_settings', 'read_study', 'plain_torch',
 # %% ../../nbs/api/estimator/02_stages.ipynb #30632cba
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,6 +26,7 @@ from .fitted import Fitted, Ordering, Settings, Study
 from ..knowledge import Constraints, Knowledge, graph_constraints, order_constraints
 from ..learn.data import ADDITIONS, Data, Options
 from ..learn.edges import edge_scores
+from ..learn.first_guess import first_guess
 from ..learn.mechanisms import fit_mechanisms
 from ..learn.paper import THRESHOLD, fit_paper
 from ..learn.search import find_graph
@@ -125,7 +127,11 @@ def read_study(
                 f"preset='paper' has no discrete columns, bounds or spreads, which {extras} would need. "
                 "Use the default preset."
             )
-    return Study(schema, values[:, varying], constraints, spreads)
+    study = Study(schema, values[:, varying], constraints, spreads)
+    if not (gaps := study.table.isnan()).any():
+        return study
+    guess = first_guess(study.table, study.domains, torch.Generator().manual_seed(settings["random_state"]))
+    return replace(study, rows=guess, gaps=gaps)
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #a580d7c7
 def _bar(settings: Settings, stage: str, **options: Any) -> tqdm:

@@ -117,7 +117,7 @@ def shapes(values: Tensor, lower: float) -> tuple[Tensor, Tensor]:
         knots = ordered[((1 - torch.linspace(0, math.pi, 64).cos()) / 2 * (n - 1)).round().long()].unique()
     rank = (torch.searchsorted(ordered, knots) + torch.searchsorted(ordered, knots, right=True)).double() / (2 * n)
     z, cuts = (knots - values.mean()) / values.std(), ordered[torch.arange(1, 8) * n // 8].unique()
-    columns = [z, z**2, z**3, ndtri(rank), *((math.pi * wave * rank).cos() for wave in range(1, 7))]
+    columns = [z, z**2, z**3, ndtri(rank), *((math.pi * wave * rank).cos() for wave in range(1, 5))]
     columns += [(knots - cut).relu() for cut in cuts] + [(knots > cut).double() for cut in cuts]
     columns += [(knots - lower).log()] if -math.inf < lower < knots[0] else []
     table = torch.stack(columns if len(knots) > 2 else columns[:1], dim=1)
@@ -195,7 +195,8 @@ def table(response: Choices, line: Line, parents: Sequence[int]) -> Terms:
     prior, rows = _PRIOR_ROWS * chances.clamp(min=1e-30), counts.sum(dim=1, keepdim=True)
     likelihood = ((prior + counts).lgamma() - prior.lgamma()).sum(dim=(1, 2))
     likelihood -= ((_PRIOR_ROWS + rows).lgamma() - _PRIOR_ROWS.lgamma()).sum(dim=(1, 2))
-    is_lookup = (counts > 0).sum(dim=1).max() == 1 and len(data) >= FEWEST_ROWS * len(cells)
+    is_nested = min((counts > 0).sum(dim=axis).max() for axis in (0, 1)) == 1
+    is_lookup = is_nested and len(data) >= FEWEST_ROWS * (counts > 0).sum()
     if likelihood.max() < likelihood[-1] + TABLE_NATS and not is_lookup:
         return (line,)
     change = (1 + counts / prior[0 if is_lookup else likelihood.argmax()]).log()

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .data import Data, Numbers
+from .data import ROUNDING, Data, Numbers
 from .forms import Terms, has_structure, is_noiseless
-from .lines import with_intercept
+from .lines import least_squares, with_intercept
 from .noise import find_splits, fit_spread
 from .responses import Amounts, Choices
 from .scales import Entry, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
@@ -25,9 +25,9 @@ from ..scm.family import Categorical
 from ..scm.fixed_point import FixedPoint, Mechanism, total
 from ..scm.numeric import Numeric, Scale
 from ..scm.piled import Piled, part_of
-from ..scm.polyline import quantile_curve
+from ..scm.polyline import IDENTITY, Polyline, quantile_curve
 from ..scm.support import Continuum, Grid
-from ..scm.terms import Curve, Line, groups_of
+from ..scm.terms import Beyond, Curve, Line, groups_of
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #2ab05bad
 def as_one_part(domain: Numbers, values: Tensor) -> Numbers | None:
@@ -63,6 +63,7 @@ class Plan:
     choice: Draft | None = None
     spread: bool | None = None
     piles: tuple[float, ...] = ()
+    is_even: bool = False  # Whether the size of the noise is already known not to vary.
 
 
 def _is_additive(raw: Draft, domain: Numbers) -> bool:
@@ -115,7 +116,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     if parents and is_noiseless(raw.response, raw.terms):
         return Plan(parents, raw, spread=False)
     if _is_additive(raw, domain):
-        return Plan(parents, raw, plain_scale(domain, values), spread=domain.spread)
+        return Plan(parents, raw, plain_scale(domain, values), spread=domain.spread, is_even=True)
     if (~torch.isin(values, values.new_tensor(domain.piles))).sum() < 2:
         domain = replace(domain, piles=())
     two, score = _two_parts(data, variable, domain, parents, active) if domain.piles else (None, -torch.inf)
@@ -136,7 +137,8 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
     slots, has_network = data.slots(amount.active), isinstance(amount.terms[-1], Curve)
 
     def spread_of(location: Terms) -> Terms:
-        if plan.spread is False or not len(slots) or is_noiseless(amount.response, location):
+        is_tried = not plan.is_even if plan.spread is None else plan.spread
+        if not is_tried or not len(slots) or is_noiseless(amount.response, location):
             return ()
         least = SPREAD_NATS_BESIDE_A_NETWORK if has_network else SPREAD_NATS
         return fit_spread(data, values - total(location, data.inputs)[:, 0], slots, least, bool(plan.spread))
@@ -153,21 +155,31 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
     return location, spread
 
 
-def finish(plan: Plan) -> Mechanism:
+def _drift(data: Data, variable: int, parents: list[int]) -> Beyond:
+    """The slopes of least squares on the column's own scale, for beyond the parents' range."""
+    slots = data.slots(parents)
+    slopes = least_squares(with_intercept(data.inputs[:, slots]), data.x[:, variable])[1:, None]
+    return Beyond(slots, slopes, data.box)
+
+
+def finish(plan: Plan, variable: int) -> Mechanism:
     parents, logits = tuple(plan.parents), plan.choice.terms if plan.choice else ()
     if not (amount := plan.amount):
         assert plan.choice and isinstance(plan.choice.response, Choices)
         return Mechanism(parents, Categorical(plan.choice.response.count), logits=logits)
     data, (location, log_spread) = amount.response.data, _location_and_spread(plan, amount)
-    fitted, spread, _, _ = Mechanism(parents, Categorical(2), location, log_spread)(data.inputs)
+    fitted, spread, *_ = Mechanism(parents, Categorical(2), location, log_spread)(data.inputs)
     noise, typical = (amount.response.values - fitted) / spread, float(fitted.median())
     slots = data.slots([] if plan.spread is False or is_noiseless(amount.response, location) else amount.active)
     splits = find_splits(data.inputs, slots, noise, plan.scale.warp, typical)
     group = groups_of(data.inputs, splits)
     noises = tuple(quantile_curve(noise[group == each].sort().values) for each in range(1 + len(splits)))
+    if is_noiseless(amount.response, location):  # Rounding errors have a shape, which must not weigh on a likelihood.
+        noises = (Polyline(IDENTITY.xs, ROUNDING * IDENTITY.ys),)
     number = Numeric(noises, plan.scale, typical)
     family = Piled(noise.new_tensor(plan.piles), number) if plan.piles else number
-    return Mechanism(parents, family, location, log_spread, logits, splits)
+    drift = _drift(data, variable, amount.active) if amount.active and plan.scale.name != "plain" else None
+    return Mechanism(parents, family, location, log_spread, logits, splits, drift)
 
 
 def fit_mechanisms(data: Data, graph: Tensor) -> FixedPoint:
@@ -177,4 +189,4 @@ def fit_mechanisms(data: Data, graph: Tensor) -> FixedPoint:
         plans.append(plan(data.counting(variable), variable, is_parent.nonzero()[:, 0].tolist()))
         data.options.on_step()
     add_networks(data, [each for plan in plans for each in (plan.amount, plan.choice) if each])
-    return FixedPoint(tuple(map(finish, plans)))
+    return FixedPoint(tuple(finish(plan, variable) for variable, plan in enumerate(plans)))

@@ -16,12 +16,13 @@ from torch.special import ndtri
 
 # %% ../../nbs/api/scm/05_family.ipynb #333ac1ff
 class Parameters(NamedTuple):
-    """What the parents decide, for each row. A family reads the parts that it needs."""
+    """What the parents decide, for each row. A family reads the parts that it needs. `drift` is added after a warp."""
 
     location: Tensor
     spread: Tensor
     group: Tensor
     logits: Tensor
+    drift: Tensor
 
 
 class Noise(NamedTuple):
@@ -134,4 +135,4 @@ def check_family(family: Family, first: Parameters, second: Parameters) -> None:
 def constant_parameters(n: int, location: float = 0.0, spread: float = 1.0, logits: tuple = (0.0,)) -> Parameters:
     """The same parameters for `n` rows."""
     ones = torch.ones(n, dtype=torch.float64)
-    return Parameters(location * ones, spread * ones, 0 * ones.long(), ones.outer(ones.new_tensor(logits)))
+    return Parameters(location * ones, spread * ones, 0 * ones.long(), ones.outer(ones.new_tensor(logits)), 0 * ones)

@@ -16,7 +16,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from .family import Family, Noise, Parameters
-from .terms import Split, Term, groups_of
+from .terms import Beyond, Split, Term, groups_of
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #4981a90a
 LOG_SPREAD_LIMIT = 7.0  # A spread stays within about a thousand times its usual size, so that it can be divided by.
@@ -37,12 +37,15 @@ class Mechanism:
     log_spread: tuple[Term, ...] = ()
     logits: tuple[Term, ...] = ()
     splits: tuple[Split, ...] = ()
+    drift: Beyond | None = None
 
     def __call__(self, inputs: Tensor) -> Parameters:
         """The family's parameters, from the slots of all the variables."""
         spread = total(self.log_spread, inputs)[:, 0].clamp(-LOG_SPREAD_LIMIT, LOG_SPREAD_LIMIT).exp()
         logits = pad(total(self.logits, inputs), (1, 0))
-        return Parameters(total(self.location, inputs)[:, 0], spread, groups_of(inputs, self.splits), logits)
+        drift = self.drift(inputs)[:, 0] if self.drift else torch.zeros_like(spread)
+        location = total(self.location, inputs.clamp(*self.drift.box) if self.drift else inputs)[:, 0]
+        return Parameters(location, spread, groups_of(inputs, self.splits), logits, drift)
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #ccfd7ea2
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]

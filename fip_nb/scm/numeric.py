@@ -49,8 +49,8 @@ class Scale:
     support: Support = Continuum()
     name: Literal["plain", "log", "learned"] = "plain"
 
-    def value(self, latent: Tensor, unbound: Tensor | None = None) -> Tensor:
-        free = self.warp(latent)
+    def value(self, latent: Tensor, drift: Tensor | float = 0.0, unbound: Tensor | None = None) -> Tensor:
+        free = self.warp(latent) + drift
         possible = self.support.snap(self.limits.confine(free))
         return possible if unbound is None else torch.where(unbound, free, possible)
 
@@ -58,16 +58,16 @@ class Scale:
         lower, upper = max(self.limits.lower, self.support.lowest), min(self.limits.upper, self.support.highest)
         return (value < lower) | (value > upper)
 
-    def latent(self, value: Tensor) -> tuple[Tensor, Tensor]:
+    def latent(self, value: Tensor, drift: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
         """The least and the greatest latent value that give `value`."""
         ends = (torch.where(self.is_unbound(value), value, end) for end in self.support.cell(value))
-        low, high = (self.warp.inverse(self.limits.release(end)[0]) for end in ends)
+        low, high = (self.warp.inverse(self.limits.release(end)[0] - drift) for end in ends)
         return low, high
 
-    def slope(self, value: Tensor) -> Tensor:
+    def slope(self, value: Tensor, drift: Tensor) -> Tensor:
         """The derivative of the latent value with respect to `value`."""
         free, slope = self.limits.release(value)
-        return slope * self.warp.inverse.slope(free)
+        return slope * self.warp.inverse.slope(free - drift)
 
 # %% ../../nbs/api/scm/06_numeric.ipynb #3a841a54
 OUT_OF_BOUNDS = 10.0  # Nats. A value outside the bounds costs this much beside its distance, and is never impossible.
@@ -94,7 +94,9 @@ class Numeric:
         return result
 
     def _z(self, parameters: Parameters, value: Tensor) -> tuple[Tensor, Tensor]:
-        residuals = ((end - parameters.location) / parameters.spread for end in self.scale.latent(value))
+        residuals = (
+            (end - parameters.location) / parameters.spread for end in self.scale.latent(value, parameters.drift)
+        )
         low, high = (self._by_group(parameters.group, end, lambda noise: noise.inverse) for end in residuals)
         return low, high
 
@@ -111,7 +113,7 @@ class Numeric:
 
     def apply(self, parameters: Parameters, noise: Noise) -> Tensor:
         residual = self._by_group(parameters.group, noise.normal, lambda curve: curve)
-        return self.scale.value(parameters.location + parameters.spread * residual, noise.unbound)
+        return self.scale.value(parameters.location + parameters.spread * residual, parameters.drift, noise.unbound)
 
     def abduct(self, parameters: Parameters, value: Tensor, generator: Generator) -> Noise:
         return Noise(self.normal_score(parameters, value, generator), unbound=self.scale.is_unbound(value))
@@ -123,7 +125,9 @@ class Numeric:
     def log_prob(self, parameters: Parameters, value: Tensor, unit: float = 1.0) -> Tensor:
         low, high = self._z(parameters, value)
         stretch = unit * parameters.spread * self._by_group(parameters.group, low, lambda noise: noise.slope)
-        density = (self.scale.slope(value) / stretch).log() - (low.square() + math.log(2 * math.pi)) / 2
+        density = (self.scale.slope(value, parameters.drift) / stretch).log() - (
+            low.square() + math.log(2 * math.pi)
+        ) / 2
         either = torch.where(low < high, log_chance(low, high), density) if self.is_random else density
         return either - OUT_OF_BOUNDS * self.scale.is_unbound(value)
 
@@ -131,8 +135,10 @@ class Numeric:
         if self.scale.name == "plain" and self.scale.limits == Limits() and not self.is_random:
             means = torch.stack([noise(_NODES) @ _WEIGHTS for noise in self.noises])
             return parameters.location + parameters.spread * means[parameters.group]
-        chunks = zip(*(part.split(2048) for part in parameters))
-        return torch.cat([self.scale.value(self._latents(Parameters(*each), _NODES)) @ _WEIGHTS for each in chunks])
+        chunks = map(Parameters._make, zip(*(part.split(2048) for part in parameters)))
+        return torch.cat(
+            [self.scale.value(self._latents(each, _NODES), each.drift[:, None]) @ _WEIGHTS for each in chunks]
+        )
 
     def residual(self, parameters: Parameters, value: Tensor) -> Tensor:
         own = self.noises[0](within(*self._z(parameters, value), 0.5))

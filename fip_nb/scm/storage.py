@@ -21,7 +21,7 @@ STORED = [
     *(fixed_point.FixedPoint, fixed_point.Mechanism),
     *(family.Categorical, numeric.Numeric, piled.Piled),
     *(numeric.Scale, polyline.Polyline, support.Limits, support.Continuum, support.Grid),
-    *(terms.Line, terms.Products, terms.Bend, terms.Corner, terms.Curve, terms.Table, terms.Split),
+    *(terms.Line, terms.Products, terms.Bend, terms.Corner, terms.Curve, terms.Table, terms.Beyond, terms.Split),
 ]
 
 

@@ -74,15 +74,24 @@ class Intervention:
         The rows' index, if they have one.
     factual
         The variable's values in those rows, if they have any.
+    argument
+        The name of the argument that `value` came from, for messages.
     """
 
     def __init__(
-        self, column: Column, value: Any, n_rows: int, index: pd.Index | None = None, factual: Exact | None = None
+        self,
+        column: Column,
+        value: Any,
+        n_rows: int,
+        index: pd.Index | None = None,
+        factual: Exact | None = None,
+        *,
+        argument: str = "do",
     ) -> None:
         self.column, self.n_rows, self.index, self.factual = column, n_rows, index, factual
         self.function = value if callable(value) else None
-        self.warned = False
-        self.result = None if callable(value) else self._checked(value, f"`do[{column.label!r}]`")
+        self.warned, self.argument = False, argument
+        self.result = None if callable(value) else self._checked(value, f"`{argument}[{column.label!r}]`")
 
     def __call__(self, natural: Tensor) -> Tensor:
         """The values set, with the shape, dtype and device of `natural`, which has one element per row."""
@@ -101,10 +110,12 @@ class Intervention:
 
     def _checked(self, value: Any, where: str) -> Exact:
         given = _per_row(value, self.n_rows, self.index, where)
-        exact = Exact(given, self.column.encode(given, "do"))
+        exact = Exact(given, self.column.encode(given, self.argument))
         if self.column.kind == "continuous" and (self.column.bounds_declared or not self.warned):
             values = as_floats(given)
-            self.warned = not self.column.check_bounds(values, "do") or self.warned or self._warn_if_far(values)
+            self.warned = (
+                not self.column.check_bounds(values, self.argument) or self.warned or self._warn_if_far(values)
+            )
         return exact
 
     def _warn_if_far(self, values: np.ndarray) -> bool:
@@ -113,7 +124,7 @@ class Intervention:
         far = bool((beyond > FAR_OUTSIDE * (high - low)).any())
         if far:
             warn(
-                f"`do` sets {self.column.label!r} to {values[beyond.argmax()]:.10g}, far outside the range seen, "
-                f"{low:.10g} to {high:.10g}. The answer is an extrapolation that the table cannot confirm."
+                f"`{self.argument}` sets {self.column.label!r} to {values[beyond.argmax()]:.10g}, far outside the "
+                f"range seen, {low:.10g} to {high:.10g}. The answer is an extrapolation that the table cannot confirm."
             )
         return far

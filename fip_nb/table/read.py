@@ -29,7 +29,7 @@ from fip_nb.table.describe import (
     has_three_values,
     looks_like_counter,
 )
-from .frames import as_pandas, everyday
+from .frames import as_pandas, everyday, labelled
 from .messages import find_labels, listing, warn
 from .outliers import wild_cells
 from .repeats import warn_of_repeats
@@ -345,7 +345,8 @@ def read_table(
     frame = _as_table(as_pandas(table))
     labels = _labels(frame)
     cells = [everyday(series) for _, series in frame.items()]
-    frame = pd.DataFrame(dict(enumerate(cells)), copy=False).set_axis(frame.columns, axis=1) if cells else frame
+    if cells:
+        frame = labelled(dict(enumerate(cells)), frame.columns)
     _check_column_count(cells)
     check_header(frame)
     if len(labels) < 2:

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from .column import Column, as_floats, plain
-from .frames import as_pandas, everyday
+from .frames import as_pandas, everyday, labelled
 from .intervention import Exact, Intervention, decode_exactly
 from .messages import close_matches, find_labels, listing
 
@@ -168,8 +168,7 @@ class Schema:
         for position, column in enumerate(self.columns):
             array = decode_exactly(column, values[:, position], factual.get(position), results.get(position))
             decoded[position] = pd.Series(array, dtype=array.dtype, copy=False)
-        frame = pd.DataFrame(decoded, copy=False).set_axis(self.header, axis=1)
-        return frame if index is None else frame.set_axis(index, axis=0)
+        return labelled(decoded, self.header, index)
 
     def interventions(
         self, do: Mapping[Any, Any] | None, n_rows: int, index: pd.Index | None = None, *, like: Any = None

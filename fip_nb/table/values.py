@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 # %% ../../nbs/api/table/12_values.ipynb #773c9151
-MOST_DECIMALS, MOST_STEPS = 6, 10_000  # A finer rounding than this changes no answer.
+MOST_DECIMALS, MOST_STEPS = 4, 10_000  # A finer rounding than this changes no answer.
 
 
 def find_step(distinct: np.ndarray) -> tuple[float, int | None]:
@@ -43,7 +43,7 @@ def find_piles(counts: np.ndarray) -> np.ndarray:
 
 # %% ../../nbs/api/table/12_values.ipynb #8312302d
 MOST_LISTED, RARE_ROWS = 500, 5
-NEW_ON_STEPS, NEW_OFF_STEPS = 0.2, 0.03  # The chance of a new value, below which a list is kept. Steps can fill holes.
+NEW_ON_STEPS, NEW_OFF_STEPS = 0.2, 0.1  # The chance of a new value, below which a list is kept. Steps can fill holes.
 END_ROWS, END_SHARE = 10, 0.05
 
 
@@ -69,12 +69,13 @@ def possible_values(values: np.ndarray, lower: float, upper: float, declared: st
     is_new = (counts == 1).sum() / counts[~is_pile].sum()
     is_listed = len(distinct) <= MOST_LISTED and is_new <= (NEW_ON_STEPS if step else NEW_OFF_STEPS)
     low, high, piles = float(distinct[0]), float(distinct[-1]), tuple(distinct[is_pile].tolist())
-    if declared == "scale" or (is_listed and not step):
-        return {"grid": tuple(distinct.tolist()), "ends": (low, high), "piles": piles}
-    if not step:
+    if declared != "scale" and not step and not is_listed:
         return {"piles": piles}
     is_end = (counts[[0, -1]] >= max(3, min(END_ROWS, END_SHARE * len(values)))) & is_listed | is_pile[[0, -1]]
-    is_end &= declared != "count"
+    is_end = (is_end | (declared == "scale")) & (declared != "count")
+    if declared == "scale" or not step:
+        ends = low if is_end[0] or lower > -math.inf else lower, high if is_end[1] or upper < math.inf else upper
+        return {"grid": tuple(distinct.tolist()), "ends": ends, "piles": piles}
     if lower == 0 < low and declared != "count":  # A column of positive values stays positive.
         lower = min(low, step / 2)
     lowest = low if is_end[0] else _last_step(low, lower, step, decimals)
