@@ -20,12 +20,13 @@ from sklearn.exceptions import NotFittedError
 
 from .. import devices, files
 from . import diagnostics, equations, fitted, gaps, report, resampling, seeing, stages
+from .cause_questions import _CauseQuestions
 from .effect_questions import _EffectQuestions
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #d74009b0
-class FiP(_EffectQuestions, BaseEstimator):
+class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     """A structural causal model, learned from a table as a fixed point.
 
     Parameters

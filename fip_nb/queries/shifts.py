@@ -79,8 +79,15 @@ def _dealt(rows: int, count: int, generator: Generator) -> Tensor:
     return torch.randperm(rows, generator=generator)[torch.randperm(count, generator=generator) % rows]
 
 
-def split_shift(outcome: Outcome, old: Tensor, new: Tensor, changed: Collection[int], generator: Generator) -> Tensor:
-    """Each player's share of the outcome's mean in `new` less that in `old`."""
+def split_shift(
+    outcome: Outcome,
+    old: Tensor,
+    new: Tensor,
+    changed: Collection[int],
+    generator: Generator,
+    total: Tensor | None = None,
+) -> Tensor:
+    """Each player's share of the outcome's mean in `new` less that in `old`, or of a better known `total`."""
     model, x, n, before, after = outcome.model, torch.cat([old, new]), len(old), {}, {}
     inputs, count = model.encode(x), max(FEWEST_WALKS, n, len(new))
     for player in outcome.players:
@@ -96,4 +103,4 @@ def split_shift(outcome: Outcome, old: Tensor, new: Tensor, changed: Collection[
         steps(outcome, start, end, random_orders(outcome, count, generator)),
         outcome.read(x[:, outcome.variable]),
     )
-    return closed(found.mean(dim=0), found.var(dim=0), y[n:].mean() - y[:n].mean())
+    return closed(found.mean(dim=0), found.var(dim=0), y[n:].mean() - y[:n].mean() if total is None else total)
