@@ -8,7 +8,8 @@ import sys
 import pytest
 import torch
 
-from fip_nb.benchmarks import kernel
+from fip_nb.benchmarks import kernel, kernel_report
+from fip_nb.benchmarks.kernel import run
 
 # Runs the command where the development tools and pooch cannot be imported.
 BARE = """
@@ -48,8 +49,14 @@ def test_a_crash_of_a_peer_is_recorded_and_one_of_ours_is_raised(monkeypatch):
     def crash(*_):
         raise RuntimeError("no compiler")
 
-    monkeypatch.setattr(kernel, "contender", lambda *_: crash)
+    monkeypatch.setattr(run, "contender", lambda *_: crash)
     where = ("fp32", (1, 1, 3, 8), torch.device("cpu"), math.inf)
-    assert kernel._compare(["torch.compile"], *where)[0]["note"] == "failed: RuntimeError"
+    assert run._compare(["torch.compile"], *where)[0]["note"] == "failed: RuntimeError"
     with pytest.raises(RuntimeError, match="no compiler"):
-        kernel._compare(["torch path"], *where)
+        run._compare(["torch path"], *where)
+
+
+def test_the_released_names_still_import():
+    assert {"LENGTHS", "run_microbenchmark", "save_result", "main"} <= set(kernel.__all__)
+    for name in ("attention_table", "target_table", "plot_microbenchmark"):
+        assert getattr(kernel_report, name) is getattr(kernel, name)
