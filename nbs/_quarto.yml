@@ -7,7 +7,7 @@ format:
     theme: cosmo
     css: styles.css
     toc: true
-    code-overflow: wrap
+    code-overflow: scroll
     grid:
       body-width: 1000px
       sidebar-width: 220px
