@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from fip_nb import FiP, Knowledge, TableWarning
+from fip_nb import FiP, Knowledge, TableWarning, datasets
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.TableWarning", "error::RuntimeWarning")
 ON, OFF = {"t": 1}, {"t": 0}
@@ -206,9 +206,10 @@ def test_skewed_outcomes_keep_their_means():
     for y in (
         np.exp(0.5 * t + 1.5 * rng.normal(size=3000)),
         (rng.random(3000) < 0.3 + 0.2 * t) * rng.gamma(2, 500, 3000),
+        rng.gamma(4, 25, 3000) + (rng.random(3000) < 0.015 * t) * rng.uniform(2e4, 4e4, 3000),
     ):
         table = pd.DataFrame({"t": t, "y": y})
-        effect = fit(table, order=["t", "y"], outliers="keep").effect("y", ON, OFF).effect["y"]
+        effect = fit(table).effect("y", ON, OFF).effect["y"]
         assert effect == pytest.approx(table.groupby("t").y.mean().diff()[1], rel=0.01)
 
 
@@ -291,3 +292,55 @@ def test_a_subgroup_that_may_follow_the_treatment(table):
     model = fit(table[["x", "t", "sex", "y"]])
     with pytest.warns(TableWarning, match="taken to be unaffected"):
         assert covers(model.effect("y", ON, OFF, by="sex", interval=True), [2, 3])
+
+
+def test_rows_beyond_the_overlap_are_named():
+    rng = np.random.default_rng(0)
+    x, u = rng.normal(size=(2, 3000))
+    table = pd.DataFrame({"x": x, "t": rng.integers(2, size=3000) * (x > -1.9)}).eval("y = x + t + @u")
+    model = fit(table)
+    model.row_effects("y", ON, OFF, rows=table)
+    with pytest.warns(TableWarning, match=r"\d\d+% of the rows asked about could hardly"):
+        model.row_effects("y", ON, OFF, rows=table[x < -2])
+
+
+def test_a_confounder_that_could_explain_the_whole_treatment():
+    x, u, v = np.random.default_rng(0).normal(size=(3, 500))
+    model = fit(pd.DataFrame({"x": x, "t": 1.2 * x + u}).eval("y = x + t + @v"))
+    line = model.sensitivity("y", ON, OFF).loc["y"]
+    assert line.effect_if_as_strong == -np.inf and line.times_as_strong < 1
+
+
+def test_every_zero_has_its_reason(trial, tmp_path):
+    trial[1].save(tmp_path / "trial.fip", rows=False)
+    bare = FiP.load(tmp_path / "trial.fip")
+    for question in (
+        lambda: bare.dose_response("t", "y", plot=False),
+        lambda: bare.row_effects("y", ON, OFF, rows=trial[0].head()),
+        lambda: bare.mediation("y", {"u": 1}, {"u": 0}, through=["t"]),
+    ):
+        with pytest.warns(TableWarning, match="exactly zero.*rows=False"):
+            question()
+
+
+def fit_parents(study):
+    """A fit in which every covariate is a root, and a parent of the treatment and of the outcome."""
+    covariates, [treatment], [outcome] = study.tiers
+    graph = [(treatment, outcome), *((cause, effect) for cause in covariates for effect in (treatment, outcome))]
+    return fit(study.table, graph=graph)
+
+
+def test_lalonde():
+    study, arguments = datasets.load_lalonde(), ("re78", {"treat": 1}, {"treat": 0})
+    model = fit(study.table, knowledge=Knowledge(tiers=study.tiers))
+    answer = model.effect(*arguments, interval=True, level=0.95).iloc[0]
+    assert answer.effect == pytest.approx(1794, abs=350) and answer.lower > 0
+    survey = datasets.load_lalonde(controls="cps")
+    table = survey.table.head(185 + 2000)
+    with pytest.warns(TableWarning, match=r"\d\d% of the rows without 'treat' = 1 have a propensity under 0.01"):
+        fit_parents(survey._replace(table=table)).effect(*arguments, rows=table[table.treat == 1])
+
+
+def test_risks_are_averaged_over_the_real_covariates():
+    risks = fit_parents(datasets.load_nhefs(outcome="death")).dose_response("qsmk", "death", plot=False).response
+    assert np.allclose(risks[1::2], [0.185, 0.188], atol=0.006)

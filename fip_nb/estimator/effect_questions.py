@@ -78,7 +78,7 @@ class _Averages(_Asking):
             The intervention to compare with. By default, none at all.
         rows
             Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
-            Fewer than 30, or rows picked by their outcome, are answered by their own counterfactuals.
+            If they hold the outcome and are fewer than 30, or were picked by it, their own counterfactuals answer.
         by
             A column that the treatment does not affect. Each of its values, or quartiles if it has many, gets a line.
         scale
@@ -201,7 +201,8 @@ class _Parts(_Asking):
         changes, index, basis = result or model_effects.expected_by_model(self._state, records, question)
         table = pd.DataFrame(changes, index, outcome_lines(column))
         answer = table if len(column.levels) > 2 else table.iloc[:, -1]
-        answer.attrs = effects.describe(records, basis, [*effects.doubts(records, question), *basis.notes])
+        notes = effects.doubts(self._state, question, not changes.any())
+        answer.attrs = effects.describe(records, basis, [*notes, *basis.notes])
         return answer
 
     def mediation(
@@ -275,11 +276,11 @@ class _EffectQuestions(_Averages, _Parts):
             "robustness_value_interval" the share that brings its interval there. "strongest_covariate" is the
             observed column that confounds most, with "its_treatment_share" and "its_outcome_share". A hidden cause
             must be "times_as_strong" as that to undo the effect, and one just as strong could leave as little as
-            "effect_if_as_strong".
+            "effect_if_as_strong", which is infinite if it could explain all that is left of the treatment.
         """
         records, level = self._records, effects.Precision(level=level).level
         question = self._ask(outcome, [do, against], rows, random_state)
-        result, notes = questions.by_adjustment(records, question), effects.doubts(records, question)
+        result, notes = questions.by_adjustment(records, question), effects.doubts(self._state, question)
         if result is None or result.fit is None or question.doses is None:
             needs = "`sensitivity` needs a doubly robust effect: of one treatment set to values, with the training rows"
             raise ValueError(notes[0] if result else f"{needs}, and over rows not picked by their outcome.")

@@ -6,6 +6,8 @@
 __all__ = ['TICKS', 'draw_effects', 'draw_curve', 'draw_overlap']
 
 # %% ../../nbs/api/queries/32_pictures.ipynb #ad3a9ecb
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from matplotlib.lines import Line2D
 from scipy.special import logit
 
 from .adjustment import Adjustment
-from .overlap import REMOTE
+from .overlap import REMOTE, reach
 from ..table import Column
 
 # %% ../../nbs/api/queries/32_pictures.ipynb #bb201df9
@@ -23,7 +25,8 @@ def _axes(ax: Axes | None, height: float = 3.4) -> Axes:
 
 
 def _legend(ax: Axes, handles: list, labels: list[str]) -> None:
-    for text in ax.legend(handles, labels, frameon=False).get_texts():
+    above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "fontsize": "small"}
+    for text in ax.legend(handles, labels, frameon=False, **above).get_texts():
         text.set_parse_math(False)
 
 
@@ -38,8 +41,8 @@ def _in_words(group: object) -> str:
     return ", ".join(parts)
 
 
-def _interval(answer: pd.DataFrame) -> str:
-    return f", with {100 * answer.attrs['level']:g}% intervals" if "lower" in answer else ""
+def _interval(answer: pd.DataFrame, joint: str = ", ") -> str:
+    return f"{joint}with {100 * answer.attrs['level']:g}% intervals" if "lower" in answer else ""
 
 # %% ../../nbs/api/queries/32_pictures.ipynb #a681b2a9
 def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | None) -> Axes:
@@ -55,6 +58,8 @@ def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | 
     [points] = ax.plot(shown["effect"], places, "o")
     if "lower" in shown:
         ax.hlines(places, shown["lower"], shown["upper"], color=points.get_color())
+        for place in places[np.isinf(shown["upper"])]:  # A bare point would pass for a precise one.
+            ax.axhline(place, color=points.get_color(), linestyle=":")
     ax.set_yticks(places, names, parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     subject = f"mean of {outcome.label}" if not outcome.levels else "probability"
@@ -79,10 +84,12 @@ def draw_curve(curve: pd.DataFrame, treatment: Column, outcome: Column, ax: Axes
             ax.vlines(across, part["lower"], part["upper"], color=line.get_color())
         elif "lower" in part:
             ax.fill_between(across, part["lower"], part["upper"], color=line.get_color(), alpha=0.25, linewidth=0)
+        for place in np.asarray(across)[np.isinf(part.get("standard_error", np.zeros(len(part))))]:
+            ax.axvline(place, color=line.get_color(), linestyle=":")
         drawn[str(name)] = line
     ax.set_xlabel(f"{treatment.label}, set by intervention", parse_math=False)
     subject = "probability" if outcome.levels else "mean"
-    ax.set_ylabel(subject + f" of {[*drawn][0]}" * (len(drawn) == 1), parse_math=False)
+    ax.set_ylabel(subject + f" of {[*drawn][0]}" * (len(drawn) == 1) + _interval(curve, ",\n"), parse_math=False)
     if len(drawn) > 1:
         _legend(ax, list(drawn.values()), list(drawn))
     return ax
@@ -97,6 +104,9 @@ def draw_overlap(fit: Adjustment, treatment: Column, ax: Axes | None) -> Axes:
     if not fit.levels:
         expected, actual = (dose * treatment.scale + treatment.center for dose in (fit.treatment.held_out[:, 0], t))
         ax.scatter(expected, actual, s=4, alpha=0.4, linewidths=0, rasterized=True)
+        ends = np.array([expected.min(), expected.max()])
+        limits = ax.plot(ends, ends[:, None] + reach(fit) * treatment.scale, ":", color="gray", linewidth=0.8)
+        _legend(ax, limits[:1], ["out of reach beyond"])
         ax.set_xlabel(f"{name}, as expected from the covariates", parse_math=False)
         ax.set_ylabel(str(name), parse_math=False)
         return ax
@@ -104,8 +114,9 @@ def draw_overlap(fit: Adjustment, treatment: Column, ax: Axes | None) -> Axes:
     parts = [scores[t == level, 1] for level in (0, 1)] if fit.levels == 2 else list(scores.T)
     shares = [np.histogram(part, bins)[0] / max(len(part), 1) for part in parts]
     handles = [ax.stairs(share, bins, fill=True, alpha=0.5) for share in shares]
-    _legend(ax, handles, [f"{name} = {one} ({(t == k).sum():,} rows)" for k, one in enumerate(treatment.levels)])
-    ax.vlines(logit([REMOTE, 1 - REMOTE]), 0, np.max(shares), color="gray", linestyle=":", linewidth=0.8)
+    limits = [ax.axvline(end, color="gray", linestyle=":", linewidth=0.8) for end in logit([REMOTE, 1 - REMOTE])]
+    labels = [f"{name} = {one} ({(t == k).sum():,} rows)" for k, one in enumerate(treatment.levels)]
+    _legend(ax, [*handles, limits[0]], [*labels, "out of reach beyond"])
     ax.set_xticks(logit(TICKS), ["≤0.001", *map(str, TICKS[1:-1]), "≥0.999"])
     level = f"{name} = {treatment.levels[1]}" if fit.levels == 2 else "each level, over all rows"
     ax.set_xlabel(f"propensity for {level}", parse_math=False)

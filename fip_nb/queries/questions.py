@@ -182,7 +182,8 @@ def by_adjustment(records: Records, question: Question) -> Answer | None:
     else:
         arms = doses if question.through is None else [doses[0], *doses]
         means = {group: adjusted_means(fit, target, arms) for group, target in asked.items()}
-    notes = poor_overlap(fit, records.columns[treatment], doses, list(means.values()))
+    rows = None if question.rows is None else read_target(records, question, covariates)[0]
+    notes = poor_overlap(fit, records.columns[treatment], doses, list(means.values()), rows)
     if left_out := len(records.values) - len(fit.x):
         notes.append(
             f"The estimate leaves out {left_out:,} of {len(records.values):,} rows, which lack the treatment, the "

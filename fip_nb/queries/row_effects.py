@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 
 from .adjustment import adjust, under
+from .multiplicative import best_predictor
 from .overlap import poor_overlap
 from .questions import NO_PATH, Answer, Question, has_rows, read_target
 from .records import Records
@@ -34,11 +35,11 @@ def by_regression(records: Records, question: Question) -> tuple[np.ndarray, pd.
     fit = adjust(records, treatments[0], covariates, outcome, question.seed)
     x, _, index = read_target(records, replace(question, outcome=None), covariates)
     doses: list[Any] = question.doses or []
-    notes = poor_overlap(fit, records.columns[treatments[0]], doses, []) if doses else []
+    notes = poor_overlap(fit, records.columns[treatments[0]], doses, [], x) if doses else []
     if not doses:
         settings = (records.schema.interventions(arm, len(x), index) for arm in question.arms)
         position, own = records.schema.varying[treatments[0]], torch.tensor(x[:, 0])
         doses = [setting[position](own).numpy() if position in setting else None for setting in settings]
 
-    first, second = (fit.predict(under(x, dose)) for dose in doses)
+    first, second = map(best_predictor(fit), (under(x, dose) for dose in doses))
     return first - second, index, Answer({}, "regression", len(fit.x), covariates, notes, fit)

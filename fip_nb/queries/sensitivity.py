@@ -63,5 +63,6 @@ def sensitivity(
     best = int(worst_bias(1, on_treatment, on_outcome).argmax())
     pair = on_treatment[best], on_outcome[best]
     times = brentq(lambda k: worst_bias(k, *pair) - min(ratio, ROUNDING**-0.25), 0, 1 / pair[0])
-    values = *(one / (1 + one) for one in pair), times, effect - np.sign(effect) * scale * worst_bias(1, *pair)
+    bias = scale * worst_bias(1, *pair) if pair[0] < 1 else np.inf
+    values = *(one / (1 + one) for one in pair), times, effect - np.copysign(bias, effect)
     return figures | {"strongest_covariate": labels[best]} | dict(zip(BENCHMARK, values))
