@@ -1267,6 +1267,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'fip_nb/queries/changes.py'),
                                         'fip_nb.queries.changes.Whitening.of': ( 'api/queries/changes.html#whitening.of',
                                                                                  'fip_nb/queries/changes.py'),
+                                        'fip_nb.queries.changes._by_parents': ( 'api/queries/changes.html#_by_parents',
+                                                                                'fip_nb/queries/changes.py'),
                                         'fip_nb.queries.changes._deviances': ( 'api/queries/changes.html#_deviances',
                                                                                'fip_nb/queries/changes.py'),
                                         'fip_nb.queries.changes._logistic': ( 'api/queries/changes.html#_logistic',

@@ -111,7 +111,10 @@ def cases(library: str, trial: tuple[str, int, int]) -> dict[str, list[Case]]:
     counts = {", light": LIGHT_ROWS[trial]} | ({"": DEFAULT_ROWS[trial]} if trial in DEFAULT_ROWS else {})
     if library == "DoWhy":
         asked = [(f"attribute_anomalies{setting}", count) for setting, count in counts.items()]
-        asked, split = [*asked, ("anomaly_scores", NEW_ROWS)], [f"distribution_change{setting}" for setting in counts]
+        asked, split = (
+            [*asked, ("anomaly_scores", LIGHT_ROWS[trial])],
+            [f"distribution_change{setting}" for setting in counts],
+        )
     else:
         asked = [(name, count) for name in ("root_causes", "contributions") for count in (*counts.values(), NEW_ROWS)]
         split = ["explain_change"]
