@@ -1,5 +1,7 @@
-"""The site's pages: their numbers, their links and their places in the sidebar."""
+"""The site's pages: their numbers, their links, their places in the sidebar, and what nbdev cannot render."""
 
+import ast
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -28,3 +30,35 @@ def test_every_page_is_in_the_sidebar_once():
     matches = [(pattern, name) for pattern in patterns for name in names if re.fullmatch(pattern, name)]
     assert sorted(name for _, name in matches) == sorted(names)
     assert {pattern for pattern, _ in matches} == set(patterns)
+
+
+def code_cells(page):
+    cells = json.loads(page.read_text(encoding="utf-8"))["cells"]
+    return ["".join(cell["source"]) if cell["cell_type"] == "code" else "" for cell in cells]
+
+
+def test_no_page_ends_with_shown_source():
+    """nbdev looks at the cell after each `#| exports`, and fails if there is none. It adds one after a public `def`."""
+    ends = {page.name: code_cells(page)[-1] for page in PAGES}
+    bare = [name for name, code in ends.items() if not re.search(r"^(def|class) [^_]", code, re.MULTILINE)]
+    assert not [name for name in bare if ends[name].startswith("#| exports")]
+
+
+def test_a_cell_that_imports_needs_no_earlier_example():
+    """To render a module's page, nbdev runs the cells that export or import, and leaves out the others."""
+    stranded = []
+    for page in (page for page in PAGES if NBS / "api" in page.parents):
+        left_out, known = set(), set()
+        for code in (code for code in code_cells(page) if "#| eval: false" not in code):
+            nodes = list(ast.walk(ast.parse(re.sub(r"(?m)^%.*", "", code))))
+            names = [node for node in nodes if isinstance(node, ast.Name)]
+            made = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            made |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+            if "#| export" in code:
+                known |= made
+            elif any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
+                known |= made
+                stranded += [f"{page.name}: {name}" for name in {name.id for name in names} & left_out - known]
+            else:
+                left_out |= made
+    assert not stranded, "Move the imports to a cell of their own:\n" + "\n".join(stranded)

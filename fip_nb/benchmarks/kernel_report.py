@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['attention_table', 'target_table', 'plot_microbenchmark']
 
-# %% ../../nbs/api/benchmarks/kernel/06_alias.ipynb #6434c9fd
+# %% ../../nbs/api/benchmarks/kernel/06_alias.ipynb #041383a1
 from .kernel.report import attention_table, plot_microbenchmark, target_table  # noqa: F401
 
+# %% ../../nbs/api/benchmarks/kernel/06_alias.ipynb #6434c9fd
 _all_ = ["attention_table", "target_table", "plot_microbenchmark"]
