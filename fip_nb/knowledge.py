@@ -176,6 +176,10 @@ class Knowledge:
         mentioned = [label for group in (*tiers, *required, *forbidden, roots, leaves) for label in group]
         self.constraints(list(dict.fromkeys(mentioned)))
 
+    def __repr__(self) -> str:
+        given = vars(self) | {"tiers": [list(tier) for tier in self.tiers]}
+        return f"Knowledge({', '.join(f'{name}={list(value)}' for name, value in given.items() if value)})"
+
     def constraints(self, labels: Sequence[Hashable]) -> Constraints:
         """The constraints on a table whose columns have these `labels`."""
         labels = list(labels)

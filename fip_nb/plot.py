@@ -8,161 +8,25 @@ __all__ = ['draw_graph']
 # %% ../nbs/api/22_plot.ipynb #0f5be739
 import math
 from collections.abc import Hashable, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
-from matplotlib.textpath import text_to_path
 from scipy.spatial import KDTree
-from sklearn.isotonic import isotonic_regression
 
+from .layout import FONT, Edge, Layout, lay_out
+from .order.undecidable import DOUBTFUL
 from .table.messages import find_labels
 
 # %% ../nbs/api/22_plot.ipynb #c7463547
-Edge = tuple[int, int]
-Routes = dict[Edge, list[int]]
-
-
-def _layers(graph: nx.DiGraph, extra: Sequence[Edge]) -> dict[int, int]:
-    """A layer for each node, such that the edges of `graph` run right and no `extra` edge stays within one."""
-    guide = nx.DiGraph(graph)
-    for cause, effect in extra:
-        guide.add_edge(*((effect, cause) if nx.has_path(guide, effect, cause) else (cause, effect)))
-    guide.remove_nodes_from(list(nx.isolates(guide)))
-    layer = {node: depth for depth, nodes in enumerate(nx.topological_generations(guide)) for node in nodes}
-    for node in sorted(layer, key=lambda node: -layer[node]):
-        if guide.out_degree(node) > guide.in_degree(node):
-            layer[node] = min(layer[effect] for effect in guide.successors(node)) - 1
-    return layer
-
-
-def _routes(edges: Sequence[Edge], layer: dict[int, int], first_id: int) -> tuple[Routes, dict[int, int]]:
-    """Each edge's nodes and waypoints from left to right, and the layers of both."""
-    routes, layer = {}, dict(layer)
-    for edge in edges:
-        left, right = sorted(edge, key=layer.__getitem__)
-        waypoints = dict(enumerate(range(layer[left] + 1, layer[right]), start=first_id))
-        routes[edge] = [left, *waypoints, right]
-        layer |= waypoints
-        first_id += len(waypoints)
-    return routes, layer
-
-# %% ../nbs/api/22_plot.ipynb #a836b8a8
-def _crossings(layers: list[list[int]], links: nx.DiGraph) -> int:
-    rank, total = {node: place for nodes in layers for place, node in enumerate(nodes)}, 0
-    for nodes in layers[:-1]:
-        left, right = np.array([(rank[a], rank[b]) for a, b in links.out_edges(nodes)]).reshape(-1, 2).T
-        total += int(((left[:, None] < left) & (right[:, None] > right)).sum())
-    return total
-
-
-def _untangle(layers: list[list[int]], links: nx.DiGraph) -> list[list[int]]:
-    best, fewest = list(layers), _crossings(layers, links)
-    for sweep in range(12):
-        neighbours, step = (links.succ, -1) if sweep % 2 else (links.pred, 1)
-        rank = {node: (place + 0.5) / len(nodes) for nodes in layers for place, node in enumerate(nodes)}
-        for depth in range(len(layers))[::step]:
-            pull = {node: [rank[other] for other in neighbours[node] or [node]] for node in layers[depth]}
-            mean = {node: sum(ranks) / len(ranks) for node, ranks in pull.items()}
-            layers[depth] = sorted(mean, key=mean.__getitem__)
-            rank |= {node: (place + 0.5) / len(mean) for place, node in enumerate(layers[depth])}
-        if (count := _crossings(layers, links)) < fewest:
-            best, fewest = list(layers), count
-    return best
-
-
-def _heights(layers: list[list[int]], links: nx.DiGraph, room: dict[int, float]) -> dict[int, float]:
-    offsets = [np.cumsum([room[node] for node in nodes]) - [room[node] / 2 for node in nodes] for nodes in layers]
-    height = {node: y - offset.mean() for nodes, offset in zip(layers, offsets) for node, y in zip(nodes, offset)}
-    for sweep in range(6):
-        for nodes, offset in list(zip(layers, offsets))[:: -1 if sweep % 2 else 1]:
-            around = [[height[other] for other in nx.all_neighbors(links, node)] for node in nodes]
-            wanted = np.array([sum(heights) / len(heights) for heights in around])
-            fitted = isotonic_regression(wanted - offset, sample_weight=[len(heights) for heights in around])
-            height |= zip(nodes, fitted + offset)
-    return height
-
-# %% ../nbs/api/22_plot.ipynb #56bef7e6
-_FONT, _PORT, _MARGIN = 10.0, 7.0, 10.0
-
-
-class _Layout(NamedTuple):
-    centres: dict[int, tuple[float, float]]
-    sizes: dict[int, tuple[float, float]]
-    paths: dict[Edge, np.ndarray]
-
-
-def _box_size(text: str, ports: int) -> tuple[float, float]:
-    font, lines = FontProperties(size=_FONT), text.split("\n")
-    width = max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
-    return 1.05 * width + 14, max(13.0 * len(lines) + 7, _PORT * ports + 4)
-
-
-def _layout(texts: list[str], graph: nx.DiGraph, extra: list[Edge], numbered: bool) -> _Layout:
-    routes, layer = _routes([*graph.edges, *extra], _layers(graph, extra), len(texts))
-    links = nx.DiGraph(link for route in routes.values() for link in pairwise(route))
-    layers = [[node for node in sorted(layer) if layer[node] == depth] for depth in sorted(set(layer.values()))]
-    layers = _untangle(layers, links)
-    leaving = {node: [edge for edge in routes if routes[edge][0] == node] for node in graph}
-    arriving = {node: [edge for edge in routes if routes[edge][-1] == node] for node in graph}
-    sizes = {node: _box_size(texts[node], max(len(leaving[node]), len(arriving[node]))) for node in graph}
-    room = {node: sizes[node][1] + 14 if node in sizes else 11.0 if numbered else 7.0 for node in layer}
-    y = _heights(layers, links, room)
-
-    x: dict[int, float] = {}
-    reach: dict[int, float] = {}
-    right = 0.0
-    for nodes in layers:
-        half = max(sizes[node][0] / 2 for node in nodes if node in sizes)
-        x |= dict.fromkeys(nodes, right + half)
-        reach |= dict.fromkeys(nodes, half)
-        climb = max((abs(y[a] - y[b]) for a, b in links.out_edges(nodes)), default=0.0)
-        right += 2 * half + min(max(48.0, 0.7 * climb), 170.0) * (1.5 if numbered else 1)
-
-    port = {}
-    for node in layer.keys() & sizes.keys():
-        for edges, neighbour in ((leaving[node], 1), (arriving[node], -2)):
-            for place, (_, edge) in enumerate(sorted((y[routes[edge][neighbour]], edge) for edge in edges)):
-                port[edge, node] = y[node] + _PORT * (place - (len(edges) - 1) / 2)
-
-    paths = {}
-    for edge, route in routes.items():
-        start, end = route[0], route[-1]
-        points = [(x[start] + sizes[start][0] / 2, port[edge, start])]
-        for a, b in pairwise(route):
-            # The level stretches beside a node leave room for an arrowhead.
-            left, right = x[a] + reach[a] + 9 * (a == start != edge[0]), x[b] - reach[b] - 9 * (b == edge[1])
-            low, high, middle = port.get((edge, a), y[a]), port.get((edge, b), y[b]), (left + right) / 2
-            points += [(left, low), (middle, low), (middle, high), (right, high)]
-        points.append((x[end] - sizes[end][0] / 2, port[edge, end]))
-        paths[edge] = np.array(points if start == edge[0] else points[::-1])
-
-    centres = {node: (x[node], y[node]) for node in graph if node in layer}
-    below = max((y[node] + room[node] / 2 + 18 for node in layer), default=0.0)
-    width = max([300.0, *(x[node] + reach[node] for node in layer)])
-    return _Layout(
-        centres | _shelve({node: sizes[node] for node in graph if node not in layer}, below, width), sizes, paths
-    )
-
-
-def _shelve(sizes: dict[int, tuple[float, float]], top: float, width: float) -> dict[int, tuple[float, float]]:
-    centres, left, pitch = {}, 0.0, max((height for _, height in sizes.values()), default=0.0) + 8
-    for node, (box_width, _) in sizes.items():
-        if left > 0 and left + box_width > width:
-            left, top = 0.0, top + pitch
-        centres[node] = (left + box_width / 2, top + pitch / 2)
-        left += box_width + 8
-    return centres
-
-# %% ../nbs/api/22_plot.ipynb #fca01bf5
-_INK, _DOUBT = "#27405c", "#b5541c"
+_INK, _DOUBT, _FALLING = "#27405c", "#b5541c", "#8a2d8f"
+_MARGIN, _KEY_LINE, _KEY_WIDTH = 10.0, 12.0, 190.0  # In points.
 _NUMBER_SIZE = np.array([21.0, 9.0])
 _FREQUENT = 0.5
 
@@ -199,8 +63,8 @@ def _number_spots(paths: dict[Edge, np.ndarray]) -> dict[Edge, np.ndarray]:
     return spots
 
 
-def _frame(layout: _Layout, ax: Axes | None) -> tuple[Axes, float]:
-    """Axes that show all of `layout`, and the factor by which text and lines must shrink to fit them."""
+def _frame(layout: Layout, ax: Axes | None, key: list[str]) -> tuple[Axes, float]:
+    """Axes that show all of `layout` above the `key`, and the factor by which text and lines must shrink to fit."""
     corners = [
         np.add(centre, np.multiply(side, layout.sizes[node]))
         for node, centre in layout.centres.items()
@@ -208,6 +72,8 @@ def _frame(layout: _Layout, ax: Axes | None) -> tuple[Axes, float]:
     ]
     points = np.vstack([*corners, *layout.paths.values()])
     low, high = points.min(axis=0) - _MARGIN, points.max(axis=0) + _MARGIN
+    if key:
+        high = np.maximum(high + [0, _KEY_LINE * len(key)], [low[0] + _KEY_WIDTH, -np.inf])
     if ax is None:
         inches = (high - low) / 72
         ax = plt.figure(figsize=tuple(inches * min(1, 60 / inches.max()))).add_axes((0, 0, 1, 1))
@@ -252,20 +118,67 @@ def _numbered_graph(graph: nx.DiGraph, order: Sequence[Hashable] | None) -> tupl
     nodes = list(dict.fromkeys([*listed, *graph]))
     return nodes, nx.relabel_nodes(nx.DiGraph(graph), {node: number for number, node in enumerate(nodes)})
 
-# %% ../nbs/api/22_plot.ipynb #a54a12d7
+# %% ../nbs/api/22_plot.ipynb #5fd94106
+_IN_DOUBT = f"direction in doubt (confidence under {DOUBTFUL})"
+_RISES, _FALLS, _REFITS = "raises its effect", "lowers its effect", "found by most refits only"
+_STYLES: dict[str, dict[str, Any]] = {
+    _RISES: {"color": _INK},
+    _FALLS: {"color": _FALLING},
+    _IN_DOUBT: {"linestyle": (0, (1, 1.2))},
+    _REFITS: {"color": _DOUBT, "linestyle": (0, (3, 2))},
+}
+_ROLES = {"treatment": "#ffe2a8", "outcome": "#bfe6c4"}
+
+
+def _meanings(attributes: dict[str, Any] | None, signs: bool) -> list[str]:
+    """The entries of the key that apply to an edge. One that the graph lacks has no `attributes`."""
+    if attributes is None:
+        return [_REFITS]
+    slope = attributes.get("slope", math.nan) if signs else math.nan
+    applies = {_RISES: slope > 0, _FALLS: slope < 0, _IN_DOUBT: attributes.get("confidence", 1) < DOUBTFUL}
+    return [meaning for meaning, does in applies.items() if does]
+
+
+def _style(meanings: list[str], signs: bool) -> dict[str, Any]:
+    style = {"color": "#888888" if signs else _INK, "linestyle": "-"}
+    return style | {name: value for meaning in meanings for name, value in _STYLES[meaning].items()}
+
+
+def _draw_edge(ax: Axes, points: np.ndarray, width: float, scale: float, style: dict[str, Any]) -> None:
+    back = np.array([6.0 * np.sign(points[0, 0] - points[-1, 0]), 0.0])
+    ax.add_patch(PathPatch(_curve(np.vstack([points[:-1], points[-1] + back])), fill=False, lw=width * scale, **style))
+    wing = np.array([0.0, 2.3 + 0.35 * width])
+    head = Polygon(points[-1] + [0 * back, back + wing, back - wing], **style)
+    head.set(linewidth=0, linestyle="-")
+    ax.add_patch(head)
+
+
+def _draw_key(ax: Axes, key: list[str], signs: bool, scale: float) -> None:
+    handles = [
+        Line2D([], [], linestyle="", marker="s", color=_ROLES[name], markersize=7 * scale)
+        if name in _ROLES
+        else Line2D([], [], linewidth=1.5 * scale, **_style([name], signs))
+        for name in key
+    ]
+    ax.legend(handles, key, loc="lower left", frameon=False, fontsize=7.5 * scale, borderaxespad=0.2)
+
+# %% ../nbs/api/22_plot.ipynb #c9f0d0c1
 def draw_graph(
     graph: nx.DiGraph,
     *,
     ax: Axes | None = None,
     order: Sequence[Hashable] | None = None,
     frequencies: pd.DataFrame | None = None,
+    treatment: Hashable | None = None,
+    outcome: Hashable | None = None,
+    signs: bool = False,
 ) -> Axes:
     """Draw a causal graph in layers, with causes to the left of their effects.
 
     Parameters
     ----------
     graph
-        An acyclic graph. An edge's width shows its "score" attribute, if it has one.
+        An acyclic graph. An edge's width shows its "score" attribute, and it is dotted if its "confidence" is low.
     ax
         The axes to draw on, to whose present size the text is scaled. By default, a new figure that fits the graph.
     order
@@ -273,6 +186,10 @@ def draw_graph(
     frequencies
         How often each edge was found, from 0 to 1, with the cause in the row. It is shown by a number and by the
         edge's opacity. Edges that `graph` lacks are drawn dashed if found at least half the time.
+    treatment, outcome
+        Nodes to mark.
+    signs
+        Whether to colour each edge by the sign of its "slope".
 
     Returns
     -------
@@ -282,21 +199,18 @@ def draw_graph(
     often = _frequencies(frequencies, nodes)
     frequent = [] if often is None else [(cause, effect) for cause, effect in np.argwhere(often >= _FREQUENT).tolist()]
     extra = [edge for edge in frequent if not numbered.has_edge(*edge)]
-    layout = _layout([str(node) for node in nodes], numbered, extra, often is not None)
-    ax, scale = _frame(layout, ax)
+    layout = lay_out([str(node) for node in nodes], numbered, extra, often is not None)
+    marked = {role: label for role, label in zip(_ROLES, (treatment, outcome)) if label is not None}
+    faces = {find_labels([label], nodes, role)[0]: _ROLES[role] for role, label in marked.items()}
+    meanings = {edge: _meanings(numbered.edges.get(edge), signs) for edge in layout.paths}
+    key = [*marked, *(name for name in _STYLES if any(name in found for found in meanings.values()))]
+    ax, scale = _frame(layout, ax, key)
     plain_text: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "usetex": False, "zorder": 3}
 
     for edge, points in layout.paths.items():
         width = _line_width(numbered.edges.get(edge, {}).get("score"))
-        style: dict[str, Any] = {
-            "color": _DOUBT if edge in extra else _INK,
-            "alpha": 0.85 if often is None else 0.2 + 0.8 * often[edge],
-        }
-        back = np.array([6.0 * np.sign(points[0, 0] - points[-1, 0]), 0.0])
-        line = _curve(np.vstack([points[:-1], points[-1] + back]))
-        ax.add_patch(PathPatch(line, fill=False, lw=width * scale, ls=(0, (3, 2)) if edge in extra else "-", **style))
-        wing = np.array([0.0, 2.3 + 0.35 * width])
-        ax.add_patch(Polygon(points[-1] + [0 * back, back + wing, back - wing], lw=0, **style))
+        opacity = 0.85 if often is None else 0.2 + 0.8 * often[edge]
+        _draw_edge(ax, points, width, scale, _style(meanings[edge], signs) | {"alpha": opacity})
     if often is not None and layout.paths:
         backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.9}
         for edge, (x, y) in _number_spots(layout.paths).items():
@@ -305,11 +219,13 @@ def draw_graph(
     for node, (x, y) in layout.centres.items():
         width, height = layout.sizes[node]
         face, outline = ("#e8f0f8", _INK) if any(node in edge for edge in layout.paths) else ("#f4f4f4", "#999999")
-        corner = (x - width / 2, y - height / 2)
+        corner, face = (x - width / 2, y - height / 2), faces.get(node, face)
         ax.add_patch(
             FancyBboxPatch(
                 corner, width, height, "round,pad=0,rounding_size=4", fc=face, ec=outline, lw=0.8 * scale, zorder=2
             )
         )
-        ax.text(x, y, str(nodes[node]), size=_FONT * scale, color="black", **plain_text)
+        ax.text(x, y, str(nodes[node]), size=FONT * scale, color="black", **plain_text)
+    if key:
+        _draw_key(ax, key, signs, scale)
     return ax

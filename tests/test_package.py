@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fip_nb import FiP, files
+from fip_nb import FiP
+from fip_nb.order.model import load_order_model
 from fip_nb.order.pretrain import Recipe
 
 ROOT = Path(__file__).parent.parent
@@ -63,9 +64,8 @@ def test_the_wheel_fits_a_table_outside_the_checkout(tmp_path):
     assert output.strip() == f"{site / 'fip_nb/__init__.py'} [('x1', 'x2')]"
 
 
-def test_the_shipped_weights_come_from_the_default_recipe():
-    recipe = files.read(ROOT / "fip_nb/order/weights.safetensors", kind="order model", version=1)[1]["recipe"]
-    assert asdict(Recipe()).items() <= recipe.items()
+def test_the_shipped_residual_network_comes_from_the_default_recipe():
+    assert asdict(Recipe()).items() <= ({"statistics": "residual"} | load_order_model().recipes[0]).items()
 
 
 @pytest.mark.parametrize("part", MAY_IMPORT)

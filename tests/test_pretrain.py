@@ -1,15 +1,18 @@
 """The pretraining command: killed and resumed, on two processes, and on a user's simulator."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
 
-from fip_nb import FiP, files, infer_order
-from fip_nb.order.network import load_order_model
+from fip_nb import FiP, infer_order
+from fip_nb.order.model import load_order_model
 from fip_nb.order.pretrain import Recipe, pretrain
 from fip_nb.simulate import named_scm
 
@@ -36,7 +39,8 @@ def simulators(tmp_path, monkeypatch):
 
 
 def weights(folder):
-    return torch.cat([weight.flatten() for weight in load_order_model(folder / "weights.safetensors").parameters()])
+    [network] = load_order_model(folder / "weights.safetensors").networks
+    return torch.cat([weight.flatten() for weight in network.parameters()])
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
@@ -55,7 +59,7 @@ def test_two_processes(tmp_path):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     subprocess.run([*launcher, "-m", "fip_nb.order.pretrain", tmp_path / "two", *FLAGS], check=True, timeout=300)
     first, second = ((tmp_path / "two" / f"shard-0-{rank}.safetensors").read_bytes() for rank in (0, 1))
-    recipe = files.read(tmp_path / "two" / "weights.safetensors", kind="order model", version=1)[1]["recipe"]
+    [recipe] = load_order_model(tmp_path / "two" / "weights.safetensors").recipes
     assert first != second and recipe["processes"] == 2 and recipe["losses"][-1] < recipe["losses"][0] / 2
     pretrain(tmp_path / "one", Recipe(**SMALL), progress=False)
     assert (weights(tmp_path / "two") - weights(tmp_path / "one")).abs().max() > 1e-4  # Rank 1's gradients counted.
@@ -73,3 +77,19 @@ def test_a_fine_tuned_model_is_accepted(tmp_path):
 def test_a_bad_simulator_is_refused(tmp_path):
     with pytest.raises(ValueError, match="cycle"):
         pretrain(tmp_path / "run", Recipe(simulator="simulators:cyclic"), progress=False)
+
+
+def test_a_format_1_checkpoint_resumes_to_the_same_losses(tmp_path, monkeypatch):
+    models = Path(__file__).parent / "models"
+    expected = json.loads((models / "order_model_1.json").read_text())
+    shutil.copytree(models / "checkpoint_1", tmp_path / "run")
+    monkeypatch.chdir(models)
+    assert pretrain(tmp_path / "run", Recipe(**expected["recipe"]), progress=False) == pytest.approx(
+        expected["losses"], rel=1e-3
+    )
+
+
+def test_the_plain_network_can_be_fine_tuned(tmp_path):
+    pretrain(tmp_path / "tuned", Recipe(**SMALL, start="shipped", statistics="plain"), progress=False)
+    table = named_scm("linexp").sample(1000, random_state=0)
+    assert infer_order(table, order_model=tmp_path / "tuned" / "weights.safetensors", refine=False) == ["x2", "x1"]

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'HARD_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
-           'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'linear_gaussian', 'diagnose']
+           'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions', 'diagnose']
 
 # %% ../../nbs/api/estimator/05_diagnostics.ipynb #30ba6a05
 import math
@@ -19,6 +19,7 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from .doubts import open_edges
 from .fitted import Fitted
 from .report import Diagnosis, is_noiseless, number_of
 from .stages import fit_graph, fit_order
@@ -125,8 +126,10 @@ _WORDING = {
     "cause, or an edge between them may be missing or reversed.",
     "mean is off": "The model's mean misses the table's: {}. Effects that pass through these will be off too.",
     "samples differ": "Generated values of these variables are not distributed like the real ones: {}.",
-    "linear Gaussian": "These edges are linear, with Gaussian noise at both ends, so the data may fit the reverse "
-    "direction just as well: {}. Settle them with Knowledge or an experiment.",
+    "linear Gaussian": "These edges are linear, with Gaussian noise at both ends, so the table does not settle their "
+    "direction: {}. Settle them with Knowledge or an experiment.",
+    "direction in doubt": "The table does not settle the direction of these edges: {}. doubts() ranks them, and shows "
+    "the Knowledge that would settle each.",
 }
 
 
@@ -137,15 +140,16 @@ def _is_linear(mechanism: Mechanism, preset: str) -> bool:
     return is_line and (number.scale.name == "plain" or not mechanism.parents)
 
 
-def linear_gaussian(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
-    """Edges whose two ends are linear with Gaussian noise, and whose direction was not given."""
+def open_directions(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
+    """The edges whose direction is in doubt, those between linear Gaussian variables apart."""
     order, names = fitted.order, [repr(column.label) for column in fitted.columns]
     is_linear = torch.tensor([_is_linear(each, fitted.settings["preset"]) for each in fitted.scm.mechanisms])
     gaussian = is_linear & torch.from_numpy(jarque_bera(errors.numpy(), axis=0).pvalue > 1e-3)
-    is_open = (fitted.graph & ~fitted.study.constraints.before)[order][:, order] & gaussian.outer(gaussian)
-    if edges := is_open.nonzero().tolist():
-        listed = ", ".join(f"{names[v]} -> {names[w]}" for v, w in edges[:8]) + (", and more" if len(edges) > 8 else "")
-        yield Finding("linear Gaussian", sorted({v for edge in edges for v in edge}), listed)
+    is_open, both = open_edges(fitted)[order][:, order], gaussian.outer(gaussian)
+    for kind, found in {"linear Gaussian": is_open & both, "direction in doubt": is_open & ~both}.items():
+        if edges := found.nonzero().tolist():
+            listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
+            yield Finding(kind, sorted({v for edge in edges for v in edge}), ", ".join(listed))
 
 # %% ../../nbs/api/estimator/05_diagnostics.ipynb #9e58f7cf
 def diagnose(fitted: Fitted) -> Diagnosis:
@@ -176,7 +180,7 @@ def diagnose(fitted: Fitted) -> Diagnosis:
         *(Finding("noise depends on another noise", [v, w], f"{names[v]} and {names[w]}") for v, w in pairs),
         *wrong_means(fitted, x, means, torch.where(is_hard, HARD_MEAN_GAP, MEAN_GAP)),
         *(Finding("samples differ", [v], names[v]) for v in differing),
-        *linear_gaussian(fitted, x - means),
+        *open_directions(fitted, x - means),
     ]
     subjects = {kind: "; ".join(each.subject for each in findings if each.kind == kind) for kind in _WORDING}
     summary = {

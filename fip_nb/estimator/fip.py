@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .. import devices, files
-from . import diagnostics, equations, fitted, gaps, report, resampling, seeing, stages
+from . import diagnostics, doubts, equations, fitted, gaps, ordering, report, resampling, seeing, stages
 from .cause_questions import _CauseQuestions
 from .effect_questions import _EffectQuestions
 from ..knowledge import Knowledge
@@ -139,25 +139,28 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     @property
     def order_(self) -> list[Hashable]:
         """The column labels, causes first."""
-        return stages.labelled_order(self._state.study, self._state.order)
+        return ordering.labelled_order(self._state.study, self._state.order)
 
     @property
     def order_confidence_(self) -> pd.Series:
         """For each column, the order model's probability that it causes none of those before it in `order_`."""
-        return stages.labelled_confidence(self._state.study, self._state.order, self._state.confidence)
+        return ordering.labelled_confidence(self._state.study, self._state.ordering)
 
     @property
     def graph_(self) -> nx.DiGraph:
-        """The causal graph. An edge's "score" is its strength against the noise; its "slope" has a sign and units."""
+        """The causal graph.
+
+        An edge's "score" is its strength against the noise, its "slope" has a sign and units, and its "confidence" is
+        the probability that it points this way and not the other.
+        """
         state, graph = self._state, nx.DiGraph()
         labels = [column.label for column in state.study.columns]
         graph.add_nodes_from(state.study.schema.labels)
-        scores, slopes = state.scores.tolist(), seeing.slopes(state).tolist()
+        facts = {"score": state.scores, "slope": seeing.slopes(state), "confidence": ordering.precedence_of(state)}
         for i, j in state.graph.nonzero().tolist():
-            slope = (
-                math.nan if math.isnan(slopes[i][j]) else slopes[i][j]
-            )  # The one NaN, so that equal graphs are equal.
-            graph.add_edge(labels[i], labels[j], score=scores[i][j], slope=slope)
+            # Always the same NaN, so that equal graphs compare equal.
+            values = [math.nan if fact[i, j].isnan() else float(fact[i, j]) for fact in facts.values()]
+            graph.add_edge(labels[i], labels[j], **dict(zip(facts, values)))
         return graph
 
     @property
@@ -237,8 +240,28 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""
         return equations.equations(self._state)
 
-    def plot(self, ax: Axes | None = None, *, frequencies: pd.DataFrame | None = None) -> Axes:
-        """Draw the graph in layers, causes on the left. Wider edges have higher scores.
+    def doubts(self) -> pd.DataFrame:
+        """The edges whose direction is open (a confidence under 0.9), the most consequential first.
+
+        Returns
+        -------
+        DataFrame
+            Each edge's "cause", "effect", "confidence" and "stakes"; the `Knowledge` to add "if right" and
+            "if reversed"; and which of its ends is the better one for an "experiment". `attrs["experiment"]` is the
+            variable whose experiment would settle the most.
+        """
+        return doubts.doubts(self._state)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        frequencies: pd.DataFrame | None = None,
+        treatment: Hashable | None = None,
+        outcome: Hashable | None = None,
+        signs: bool = False,
+    ) -> Axes:
+        """Draw the graph in layers, causes on the left. Wider edges have higher scores, and dotted ones are in doubt.
 
         Parameters
         ----------
@@ -246,8 +269,13 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
             Where to draw. By default, a new figure sized to the graph.
         frequencies
             The result of `edge_frequencies`, to be shown on the edges.
+        treatment, outcome
+            Labels to mark.
+        signs
+            Whether to colour each edge by the sign of its slope.
         """
-        return draw_graph(self.graph_, ax=ax, order=self.order_, frequencies=frequencies)
+        marks: dict[str, Any] = {"treatment": treatment, "outcome": outcome, "signs": signs}
+        return draw_graph(self.graph_, ax=ax, order=self.order_, frequencies=frequencies, **marks)
 
     def edge_frequencies(self, resamples: int = 20, *, n_jobs: int | None = None) -> pd.DataFrame:
         """How often each edge is found when the order and the graph are redone on half of the rows.

@@ -12,9 +12,10 @@ from typing import Any, Literal
 import pandas as pd
 
 from .. import files
-from . import stages
+from . import ordering, stages
 from .fip import FiP
 from ..knowledge import Knowledge
+from ..order.undecidable import linear_graph
 
 # %% ../../nbs/api/estimator/08_infer_order.ipynb #64e167c4
 def infer_order(
@@ -53,6 +54,9 @@ def infer_order(
     study = stages.read_study(
         table, settings, knowledge=knowledge, column_types=column_types, missing=missing, outliers=outliers
     )
-    order, confidence, _ = stages.find_order(study, settings)
-    labels = stages.labelled_order(study, order)
-    return (labels, stages.labelled_confidence(study, order, confidence)) if return_confidence else labels
+    found = stages.find_order(study, settings)
+    labels = ordering.labelled_order(study, found.order)
+    if not return_confidence:
+        return labels
+    graph = linear_graph(ordering.as_numbers(study.loosened, study.columns), found.order) & study.constraints.allowed
+    return labels, ordering.labelled_confidence(study, ordering.tempered(study, found, graph))

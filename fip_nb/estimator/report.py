@@ -19,6 +19,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from torch import Tensor
 
+from .doubts import open_edges
 from .fitted import Fitted
 from ..learn.data import ROUNDING
 from ..scm.fixed_point import Mechanism
@@ -106,6 +107,10 @@ def _summary(fitted: Fitted) -> tuple[str, pd.DataFrame, list[str]]:
         remarks.append(f"Constant: {', '.join(constants)}.")
     if study.gaps is not None:
         remarks.append(f"{int(study.gaps.sum()):,} cells were missing ({study.gaps.double().mean():.0%}).")
+    if doubted := int(open_edges(fitted).sum()):
+        remarks.append(
+            f"Directions: {doubted} in doubt. doubts() lists them, and the knowledge that would settle each."
+        )
     rows = "" if study.rows is None else f", from {len(study.rows):,} rows"
     return f"{len(table)} variables and {int(fitted.graph.sum())} edges{rows}. Causes come first.", table, remarks
 

@@ -23,13 +23,13 @@ from tqdm import tqdm
 
 from .. import files
 from .dtoe import step_loss, walk
-from .network import OrderModel, load_order_model, new_order_model, save_order_model
-from .statistics import Statistics
+from .model import OrderModel, load_order_model, save_order_model
+from .network import FAMILIES, LeafNetwork, new_network
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #45420058
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides the trained weights. The defaults made the shipped model."""
+    """Everything that decides the trained weights. The defaults made the shipped residual network."""
 
     simulator: str = field(default="fip_nb.simulate:broad_prior", metadata={"help": "module:function"})
     start: str = field(default="scratch", metadata={"help": "'scratch', 'shipped' or a weights file"})
@@ -39,8 +39,11 @@ class Recipe:
     steps: int = field(default=150, metadata={"help": "gradient steps per round"})
     cooldown: int = field(default=150, metadata={"help": "final rounds, which only train"})
     learning_rate: float = field(default=1.5e-3, metadata={"help": "AdamW's rate before the cooldown"})
+    statistics: str = field(default="residual", metadata={"help": "what the network reads: 'residual' or 'plain'"})
 
     def __post_init__(self) -> None:
+        if self.statistics not in FAMILIES:
+            raise ValueError(f"statistics must be one of {list(FAMILIES)}, not {self.statistics!r}.")
         if min(self.rounds, self.tables, self.steps) < 1 or self.cooldown < 0 or not self.learning_rate > 0:
             raise ValueError(
                 f"rounds, tables, steps and learning_rate must be positive, and cooldown at least 0: {self}"
@@ -70,18 +73,18 @@ def _checked(table: np.ndarray, graph: np.ndarray) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(table), torch.from_numpy(graph)
 
 
-def _steps_of(model: OrderModel, table: Tensor, graph: Tensor, rng: np.random.Generator) -> list[Step]:
-    statistics, seen = Statistics(table), []
+def _steps_of(model: LeafNetwork, table: Tensor, graph: Tensor, rng: np.random.Generator) -> list[Step]:
+    statistics, seen = FAMILIES[model.family](table), []
 
     def predict(columns: list[int]) -> Tensor:
-        seen.append(statistics(columns))
-        return model.leaf_logits(*seen[-1])
+        seen.append(model.inputs(*statistics(columns)))
+        return model.predict(*seen[-1])[0]
 
     graphs = [remaining for _, remaining in itertools.islice(walk(predict, graph, rng), 10)]
     return [(pairs.half(), columns.half(), remaining) for (pairs, columns), remaining in zip(seen, graphs)]
 
 
-def collect(model: OrderModel, recipe: Recipe, rng: np.random.Generator, device: torch.device) -> dict[str, Tensor]:
+def collect(model: LeafNetwork, recipe: Recipe, rng: np.random.Generator, device: torch.device) -> dict[str, Tensor]:
     """One round's shard."""
     simulator, by_size = pkgutil.resolve_name(recipe.simulator), defaultdict(list)
     for _ in range(recipe.tables):
@@ -119,40 +122,39 @@ def batch_loss(model: nn.Module, batch: Step, device: torch.device) -> tuple[Ten
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #8b8e6037
 @torch.no_grad()
-def best_temperature(model: OrderModel, shard: dict[str, Tensor]) -> float:
+def best_temperature(model: LeafNetwork, shard: dict[str, Tensor]) -> float:
     """The divisor of the leaf logits, between 1 and 3, that suits these steps best."""
     store, temperatures = Store(), [step / 20 for step in range(20, 61)]
     store.add(shard)
     steps = itertools.chain.from_iterable(store.steps.values())
-    seen = [(model.leaf_logits(pairs.float(), columns.float()).cpu(), graph) for pairs, columns, graph in steps]
+    seen = [(model.predict(pairs.float(), columns.float())[0].cpu(), graph) for pairs, columns, graph in steps]
     return min(
         temperatures, key=lambda divisor: sum(float(step_loss(logits / divisor, graph)) for logits, graph in seen)
     )
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #4acaeb4d
-def _save_checkpoint(path: Path, model: OrderModel, optimizer: torch.optim.Optimizer, content: dict) -> None:
+def _save_checkpoint(path: Path, model: LeafNetwork, optimizer: torch.optim.Optimizer, content: dict) -> None:
     tensors = {f"model.{name}": weight for name, weight in model.state_dict().items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer.{index}.{name}": value for name, value in state.items()}
     files.write(path, tensors, content, kind="checkpoint", version=1)
 
 
-def _resume(path: Path, model: OrderModel, optimizer: torch.optim.Optimizer, settings: dict) -> list[float]:
+def _resume(path: Path, model: LeafNetwork, optimizer: torch.optim.Optimizer, settings: dict) -> list[float]:
     """Restore the checkpoint, if there is one, and return the loss of each finished round."""
     if not path.exists():
         return []
-    tensors, content = files.read(path, kind="checkpoint", version=1)
-    earlier, losses = content["settings"], content["losses"]
+    with files.opened(path, kind="checkpoint", version=1) as (tensors, content, _):
+        earlier, losses = {"statistics": "residual"} | content["settings"], content["losses"]
     on_plateau = len(losses) <= min(earlier["rounds"], settings["rounds"])
     changed = {name: earlier[name] for name in settings if settings[name] != earlier[name]}
     if changed.keys() - ({"rounds", "cooldown"} if on_plateau else set()):
         raise ValueError(f"{path.parent} holds a run with {changed}. Use those settings or another folder.")
-    model.load_state_dict(files.section(tensors, "model."))
-    state = optimizer.state_dict()
-    state["state"] = {
-        index: files.section(tensors, f"optimizer.{index}.") for index in state["param_groups"][0]["params"]
-    }
-    optimizer.load_state_dict(state)
+    with files.opened(path, kind="checkpoint", version=1) as (tensors, _, _):
+        model.load_state_dict(files.section(tensors, "model."))
+        state = optimizer.state_dict()
+        indices = state["param_groups"][0]["params"]
+        optimizer.load_state_dict(state | {"state": {i: files.section(tensors, f"optimizer.{i}.") for i in indices}})
     return losses
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #dd97528e
@@ -162,9 +164,11 @@ def pretrain(folder: files.FilePath, recipe: Recipe, *, device: str = "cpu", pro
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if parallel else (0, 1)
     folder.mkdir(parents=True, exist_ok=True)
     if recipe.start == "scratch":
-        model = new_order_model(recipe.seed).to(where)
+        model = new_network(recipe.statistics, recipe.seed).to(where)
     else:
-        model = load_order_model(None if recipe.start == "shipped" else recipe.start).to(where)
+        model = (
+            load_order_model(None if recipe.start == "shipped" else recipe.start).network(recipe.statistics).to(where)
+        )
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
     settings, checkpoint, store = asdict(recipe) | {"processes": processes}, folder / "checkpoint.safetensors", Store()
     losses = _resume(checkpoint, model, optimizer, settings)
@@ -197,7 +201,9 @@ def pretrain(folder: files.FilePath, recipe: Recipe, *, device: str = "cpu", pro
     if rank == 0:
         fresh = collect(model, recipe, np.random.default_rng([recipe.seed, len(losses), rank]), where)
         model.temperature = best_temperature(model, fresh)
-        save_order_model(model, folder / "weights.safetensors", settings | {"losses": losses})
+        save_order_model(
+            OrderModel.of_one_network(model, settings | {"losses": losses}), folder / "weights.safetensors"
+        )
     return losses
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #0bb678a7
