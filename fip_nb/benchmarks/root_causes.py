@@ -112,7 +112,7 @@ def cases(library: str, trial: tuple[str, int, int]) -> dict[str, list[Case]]:
     if library == "DoWhy":
         asked = [(f"attribute_anomalies{setting}", count) for setting, count in counts.items()]
         asked, split = (
-            [*asked, ("anomaly_scores", LIGHT_ROWS[trial])],
+            [*asked, ("anomaly_scores", LIGHT_ROWS[trial]), ("anomaly_scores", NEW_ROWS)],
             [f"distribution_change{setting}" for setting in counts],
         )
     else:

@@ -21,7 +21,7 @@ from .fitted import Fitted
 from ..queries import blame_pictures
 from ..queries.changes import FEWEST_ROWS
 from ..queries.walks import Outcome
-from ..table.messages import warn
+from ..table.messages import listing, warn
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #17ecaa5e
 def _generator(random_state: Any) -> torch.Generator:
@@ -39,11 +39,11 @@ def _players(state: Fitted, outcome: Outcome) -> list[int]:
 def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, suspects.Suspects]:
     if against is None and state.study.rows is None:
         raise ValueError("The model was saved with rows=False, so it has no old rows. Pass some as `against`.")
-    new = suspects.read_suspects(state, new_table)
+    new = suspects.read_suspects(state, new_table, "new_table")
     if against is None:
         old = suspects.sound_rows(state, gaps=True)
     else:
-        old = suspects.read_suspects(state, against, unseen=False).x
+        old = suspects.read_suspects(state, against, "against", unseen=False).x
     if (fewer := min(len(old), len(new.x))) < FEWEST_ROWS:
         raise ValueError(
             f"Each table needs at least {FEWEST_ROWS} rows, not {fewer}. For single rows, use `root_causes`."
@@ -129,6 +129,11 @@ class _OfRows(_Asking):
         names, readings = zip(*suspects.readings(state, outcome, category).items())
         suspect = suspects.read_suspects(state, rows, unseen=False)
         table = blame.contribution_table(state, suspect, list(readings), walks, generator)
+        if doubtful := blame.extrapolated(state, suspect.x, readings[0].players, generator):
+            warn(
+                f"In some rows the parents of {listing(doubtful, 8)} are unlike any in the fitted table. The share of "
+                "such a variable includes its mechanism's error of extrapolation, which belongs to what moved them."
+            )
         if plot or ax:
             subject = _subject(outcome, names[0] if len(names) == 1 else "the row's own")
             shares = table.iloc[:, _players(state, readings[0])].mean()

@@ -56,8 +56,7 @@ def _strangeness(column: Column, cells: pd.Series) -> np.ndarray:
 LARGEST = 1e50  # In standard deviations. Beyond it, products of scores could overflow.
 
 
-def read_suspects(fitted: Fitted, rows: Any, *, unseen: bool = True) -> Suspects:
-    """The user's `rows`. Without `unseen`, a label that the table never had is an error."""
+def _read(fitted: Fitted, rows: Any, unseen: bool) -> Suspects:
     schema = fitted.study.schema
     frame = as_frame(rows, schema.header).copy()
     strange, labels = torch.zeros(len(frame), len(schema.columns), dtype=torch.float64), frame.columns.tolist()
@@ -77,6 +76,15 @@ def read_suspects(fitted: Fitted, rows: Any, *, unseen: bool = True) -> Suspects
     if huge := [schema.labels[position] for position in (values.abs() > LARGEST).any(dim=0).nonzero()[:, 0]]:
         raise ValueError(f"Column {listing(huge)} has a value too large to compute with. If it marks a gap, use NaN.")
     return Suspects(values[:, fitted.positions], index, strange)
+
+# %% ../../nbs/api/estimator/30_suspects.ipynb #a6dd0c7b
+def read_suspects(fitted: Fitted, rows: Any, argument: str = "rows", *, unseen: bool = True) -> Suspects:
+    """The user's `rows`, which errors call `argument`. Without `unseen`, a label that the table never had is one."""
+    try:
+        return _read(fitted, rows, unseen)
+    except (TypeError, ValueError) as error:
+        error.args = (str(error).replace("`rows`", f"`{argument}`"),)
+        raise
 
 # %% ../../nbs/api/estimator/30_suspects.ipynb #8aa7374c
 FILLS = 16  # Their mean has a quarter of the spread that the gap leaves open.

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['FLAT', 'ROWS_PER_FEATURE', 'MOST_FEATURES', 'FURTHEST', 'MOST_LEVERAGE', 'PARENT_RIDGE', 'NOISE_RIDGE', 'SETTLED',
-           'KNOTS', 'QUANTILES', 'FEWEST_ROWS', 'LEAST_WORTH', 'NEAR', 'LINE_SLACK', 'CURVE_SLACK', 'Whitening',
-           'products', 'curvature', 'Verdict', 'slack', 'compare', 'corrected']
+           'KNOTS', 'OVERFIT', 'QUANTILES', 'FEWEST_ROWS', 'LEAST_WORTH', 'NEAR', 'LINE_SLACK', 'CURVE_SLACK',
+           'Whitening', 'products', 'curvature', 'Verdict', 'slack', 'compare', 'corrected']
 
 # %% ../../nbs/api/queries/44_changes.ipynb #5c6ee1ec
 import math
@@ -100,6 +100,7 @@ def _logistic(design: Tensor, is_new: Tensor, start: Tensor, ridge: Tensor) -> t
 
 # %% ../../nbs/api/queries/44_changes.ipynb #66bf4d63
 KNOTS = torch.tensor([0.1, 0.3, 0.7, 0.9]).double()  # The quantiles at which the log odds may bend.
+OVERFIT = 1 / 3  # Gains run high by about this share for each weight per row of worth.
 
 
 def _by_parents(features: Tensor, is_new: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +122,7 @@ def _deviances(features: Tensor, looks: list[Tensor], is_new: Tensor) -> tuple[T
     for look in looks:
         design, ridge = torch.cat([design, look], dim=1), pad(ridge, (0, look.shape[1]), value=NOISE_RIDGE)
         weights, lower = _logistic(design, is_new, pad(weights, (0, look.shape[1])), ridge)
-        gains.append(max(0.0, deviance - lower))
+        gains.append(max(0.0, deviance - lower) / (1 + OVERFIT * len(weights) / float(chance @ (1 - chance) + 1)))
     return chance, gains
 
 # %% ../../nbs/api/queries/44_changes.ipynb #ee355a7b
