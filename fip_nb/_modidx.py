@@ -1622,6 +1622,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                               'fip_nb/queries/regression.py'),
                                            'fip_nb.queries.regression.coefficients': ( 'api/queries/regression.html#coefficients',
                                                                                        'fip_nb/queries/regression.py'),
+                                           'fip_nb.queries.regression.deals': ( 'api/queries/regression.html#deals',
+                                                                                'fip_nb/queries/regression.py'),
                                            'fip_nb.queries.regression.regress': ( 'api/queries/regression.html#regress',
                                                                                   'fip_nb/queries/regression.py'),
                                            'fip_nb.queries.regression.shrink': ( 'api/queries/regression.html#shrink',

@@ -17,7 +17,7 @@ import numpy as np
 from .contrasts import Means
 from .doses import DoseCurve, Spline, slope_of_link
 from .records import Records, as_response, is_nominal
-from .regression import REPEATS, CrossFit
+from .regression import FOLDS, CrossFit
 from .terms import evaluate, lines
 from .weights import balance, density_ratio
 
@@ -88,7 +88,8 @@ def covariate_basis(fit: Adjustment, x: np.ndarray) -> np.ndarray:
     """The lines and splines of the covariates in the rows `x`."""
     found = (term for fits in fit.outcome.fits for one in fits for term in one.found)
     votes = Counter(factor.column for term in found for factor in term if 0 < factor.column < x.shape[1])
-    bent = [column for column, count in votes.most_common() if count > REPEATS and not fit.nominal[column]]
+    quorum = len(fit.outcome.fits) / FOLDS  # More than one vote for each deal.
+    bent = [column for column, count in votes.most_common() if count > quorum and not fit.nominal[column]]
     splines = [Spline.of(fit.x[:, j], KNOTS)(x[:, j]) for j in bent[: len(fit.x) // ROWS_PER_SPLINE]]
     return np.hstack([evaluate(lines(fit.x[:, 1:], fit.nominal[1:]), x[:, 1:]), *splines])
 

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['UPDATES', 'PENALTIES', 'NEWTON_STEPS', 'STEPS', 'SETTLED', 'SEPARATION', 'MOST_CROSSED', 'FOLDS', 'REPEATS',
-           'MOST_ROWS', 'shrink', 'coefficients', 'working', 'Regression', 'regress', 'CrossFit']
+           'MOST_ROWS', 'RARE', 'MORE', 'shrink', 'coefficients', 'working', 'Regression', 'regress', 'deals',
+           'CrossFit']
 
 # %% ../../nbs/api/queries/21_regression.ipynb #7f1e0a2e
 from collections.abc import Sequence
@@ -110,11 +111,18 @@ def regress(x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, *, logistic: 
         beta = coefficients(evaluate(plain + found, x), y, groups, logistic)
     return Regression(plain, found, beta, direction, limits, logistic)
 
-# %% ../../nbs/api/queries/21_regression.ipynb #ea9104e8
+# %% ../../nbs/api/queries/21_regression.ipynb #aaacbbf0
 FOLDS, REPEATS = 5, 3
 MOST_ROWS = 20_000  # For one fit. Every row still gets its residual, and counts in the effect.
+RARE, MORE = 0.05, 4  # With a smaller share of rows outside the commonest level, the deals are multiplied.
 
 
+def deals(treatment: np.ndarray, discrete: bool) -> int:
+    """How many times to deal the rows into folds, given their treatments."""
+    is_rare = discrete and np.bincount(treatment.astype(int)).max() > (1 - RARE) * len(treatment)
+    return (REPEATS if len(treatment) <= MOST_ROWS else 1) * (MORE if is_rare else 1)
+
+# %% ../../nbs/api/queries/21_regression.ipynb #ea9104e8
 class CrossFit:
     """A regression of each column of `y` on `x`. If `shares`, those are indicators of levels, and sum to 1."""
 
@@ -125,7 +133,7 @@ class CrossFit:
         self.centre, self.scale = y.mean(axis=0), np.where(y.std(axis=0), y.std(axis=0), 1)
         y = y[:, int(self.width == 2) :] if shares else (y - self.centre) / self.scale
         strata = x[:, 0] if treated and nominal[0] else shares * (y @ np.arange(1, y.shape[1] + 1))
-        for _ in range(REPEATS if len(x) <= MOST_ROWS else 1):
+        for _ in range(deals(strata, nominal[0] if treated else shares)):
             dealt = np.lexsort([rng.random(len(x)), strata])  # A rare level is spread evenly over the folds.
             for fold in (dealt[first::FOLDS] for first in range(FOLDS)):
                 rows = rng.permutation(np.setdiff1d(dealt, fold))[:MOST_ROWS]
