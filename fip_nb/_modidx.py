@@ -455,6 +455,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'fip_nb/benchmarks/root_causes.py'),
                                                'fip_nb.benchmarks.root_causes.cases': ( 'api/benchmarks/root_causes.html#cases',
                                                                                         'fip_nb/benchmarks/root_causes.py'),
+                                               'fip_nb.benchmarks.root_causes.halves': ( 'api/benchmarks/root_causes.html#halves',
+                                                                                         'fip_nb/benchmarks/root_causes.py'),
                                                'fip_nb.benchmarks.root_causes.rows': ( 'api/benchmarks/root_causes.html#rows',
                                                                                        'fip_nb/benchmarks/root_causes.py'),
                                                'fip_nb.benchmarks.root_causes.tables': ( 'api/benchmarks/root_causes.html#tables',

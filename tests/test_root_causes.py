@@ -104,7 +104,7 @@ def test_rows_with_gaps(mixed):
     np.testing.assert_allclose(shares.sum(axis=1)[there], rows.total[there] - shop(1500, 0).total.mean())
 
 
-@pytest.mark.filterwarnings("ignore:`do` sets")
+@pytest.mark.filterwarnings("ignore:`do` sets", "ignore:In some rows")
 def test_linear_shares_are_total_effects_times_noise(linear):
     rows = chain(50, 7, a=30, b=-5)
     noise, shares = linear.noise(rows) - linear.noise(chain(1500, 0)).mean(), linear.contributions(rows, "c")
@@ -248,3 +248,9 @@ def test_questions_need_a_fit():
 def test_shares_warn_of_extrapolation(mixed):
     with pytest.warns(TableWarning, match="parents of .*'count'.* are unlike any"):
         mixed.contributions(shop(3, 2, x=8), "total", walks=16)
+
+
+def test_polars_rows(mixed):
+    rows = shop(5, 0)
+    other = pytest.importorskip("polars").from_pandas(rows)
+    pd.testing.assert_frame_equal(mixed.root_causes(other), mixed.root_causes(rows))

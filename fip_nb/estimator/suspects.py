@@ -21,12 +21,12 @@ from torch import Generator, Tensor
 from .fitted import Fitted
 from ..queries.evidence import filled
 from ..queries.reach import Reach
-from ..queries.records import as_frame
 from ..queries.walks import Outcome
 from ..table import Column
 from ..table.column import is_missing, plain
-from ..table.frames import everyday
+from ..table.frames import as_pandas, everyday
 from ..table.messages import listing, warn
+from ..table.schema import _as_frame as as_frame
 
 # %% ../../nbs/api/estimator/30_suspects.ipynb #64909664
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ LARGEST = 1e50  # In standard deviations. Beyond it, products of scores could ov
 
 def _read(fitted: Fitted, rows: Any, unseen: bool) -> Suspects:
     schema = fitted.study.schema
-    frame = as_frame(rows, schema.header).copy()
+    frame = as_frame(as_pandas(rows), schema.header).copy()
     strange, labels = torch.zeros(len(frame), len(schema.columns), dtype=torch.float64), frame.columns.tolist()
     for position, column in enumerate(schema.columns):
         if unseen and column.levels and labels.count(column.label) == 1:
