@@ -542,6 +542,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                              'fip_nb/effect_studies.py')},
             'fip_nb.estimator.blame': { 'fip_nb.estimator.blame._in_units': ( 'api/estimator/blame.html#_in_units',
                                                                               'fip_nb/estimator/blame.py'),
+                                        'fip_nb.estimator.blame._shares': ('api/estimator/blame.html#_shares', 'fip_nb/estimator/blame.py'),
                                         'fip_nb.estimator.blame._verdict': ( 'api/estimator/blame.html#_verdict',
                                                                              'fip_nb/estimator/blame.py'),
                                         'fip_nb.estimator.blame._with_new_labels': ( 'api/estimator/blame.html#_with_new_labels',

@@ -94,6 +94,7 @@ def test_a_row_is_scored_the_same_alone(mixed):
     assert scores.index.equals(rows.index) and scores.columns.equals(rows.columns) and rows.equals(before)
 
 
+@pytest.mark.filterwarnings("ignore:In some rows")
 def test_rows_with_gaps(mixed):
     rows = shop(30, 6, count=2)
     holes = rows.mask((np.random.default_rng(0).random(rows.shape) < 0.2) & (rows.columns != "count"))
@@ -254,3 +255,9 @@ def test_polars_rows(mixed):
     rows = shop(5, 0)
     other = pytest.importorskip("polars").from_pandas(rows)
     pd.testing.assert_frame_equal(mixed.root_causes(other), mixed.root_causes(rows))
+
+
+def test_a_missing_cell_gets_its_expected_share(linear):
+    # Given a = 0 and c = -10, the noise of b is normal with mean 3 and variance 0.1, and its effect is -3.
+    shares = linear.contributions(pd.DataFrame({"a": [0.0], "c": [-10.0]}), "c")
+    assert shares.b[0] == pytest.approx(-9, abs=0.6) and 0.03 < shares.attrs["standard_error"] < 0.15

@@ -43,18 +43,31 @@ def surprise_table(fitted: Fitted, rows: Suspects, variables: list[int] | None, 
     scores = torch.where(strange > 0, math.log(len(sound_rows(fitted)) + 1) * strange**2, fitted.widen(scores))
     return pd.DataFrame(scores.numpy(), rows.index, fitted.study.schema.header)
 
-# %% ../../nbs/api/estimator/31_blame.ipynb #9f89f9bc
+# %% ../../nbs/api/estimator/31_blame.ipynb #7308963f
 def _in_units(fitted: Fitted, outcome: Outcome, shares: Tensor) -> Tensor:
     wide = shares.new_zeros(len(shares), len(fitted.order))
     wide[:, outcome.players] = shares * fitted.columns[outcome.variable].scale
     return fitted.widen(wide)
 
 
+def _shares(fitted: Fitted, outcome: Outcome, x: Tensor, walks: int, generator: Generator) -> Tensor:
+    """The shares and their standard errors, which in a row with gaps come from how its fills differ."""
+    background, fills = Background.of(outcome, sound_rows(fitted)), copies(x)[:, None]
+
+    def moments(whole: Tensor) -> Tensor:
+        found = contributions(outcome, background, whole, walks, generator)
+        return torch.cat([found, found[:, :1].square()], dim=1)
+
+    shares, errors, squares = over_fills(fitted, x, moments, generator).unbind(1)
+    between = ((squares - shares.square()).clamp(min=0) / (fills - 1)).sqrt()
+    return torch.stack([shares, errors.where(fills == 1, between)], dim=1)
+
+# %% ../../nbs/api/estimator/31_blame.ipynb #9f89f9bc
 def contribution_table(
     fitted: Fitted, rows: Suspects, readings: list[Outcome], walks: int | None, generator: Generator
 ) -> pd.DataFrame:
     """Each noise's share of the outcome's distance from its mean."""
-    x, first, sound = rows.x, readings[0], sound_rows(fitted)
+    x, first = rows.x, readings[0]
     own = x[:, first.variable] if len(readings) > 1 else 0 * torch.arange(len(x))
     if own.isnan().any():
         label = fitted.columns[first.variable].label
@@ -62,9 +75,7 @@ def contribution_table(
     walks = walks or affordable_walks(first, int(copies(x).sum()))
     found = x.new_zeros(len(x), 2, len(first.players))
     for number in own.long().unique().tolist():
-        background = Background.of(readings[number], sound)
-        answer = partial(contributions, readings[number], background, most=walks, generator=generator)
-        found[own == number] = over_fills(fitted, x[own == number], answer, generator)
+        found[own == number] = _shares(fitted, readings[number], x[own == number], walks, generator)
     shares, errors = (_in_units(fitted, first, part) for part in found.unbind(1))
     table = pd.DataFrame(shares.numpy(), rows.index, fitted.study.schema.header)
     table.attrs["standard_error"] = float(errors.max())

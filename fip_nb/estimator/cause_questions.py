@@ -122,7 +122,7 @@ class _OfRows(_Asking):
         -------
         DataFrame
             Rows by labels, in the outcome's units. A row sums to its outcome less the fitted table's mean.
-            `attrs["standard_error"]` is the largest that the sampling of walks left in any cell.
+            `attrs["standard_error"]` is the largest that the sampling of walks and gaps left in any cell.
         """
         state, generator = self._state, _generator(random_state)
         walks = None if walks is None else stages.as_count(walks, "walks", 2)
