@@ -261,3 +261,10 @@ def test_a_missing_cell_gets_its_expected_share(linear):
     # Given a = 0 and c = -10, the noise of b is normal with mean 3 and variance 0.1, and its effect is -3.
     shares = linear.contributions(pd.DataFrame({"a": [0.0], "c": [-10.0]}), "c")
     assert shares.b[0] == pytest.approx(-9, abs=0.6) and 0.03 < shares.attrs["standard_error"] < 0.15
+
+
+def test_a_change_beside_an_open_direction_is_questioned(linear):
+    old, new = chain(500, 0), chain(300, 1, b=1)
+    with pytest.warns(TableWarning, match="does not settle the direction of .*'b'"):
+        FiP(progress=False).fit(old).explain_change(new)  # Linear and Gaussian, so no direction can be known.
+    assert not linear.explain_change(new).attrs["notes"]

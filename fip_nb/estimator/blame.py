@@ -17,6 +17,7 @@ import torch
 from scipy.stats import hypergeom
 from torch import Generator, Tensor
 
+from .doubts import open_edges
 from .fitted import Fitted
 from .suspects import Suspects, copies, over_fills, reaches, sound_rows
 from ..queries import changes
@@ -126,14 +127,21 @@ def change_table(fitted: Fitted, old: Tensor, new: Suspects, alpha: float, gener
     table.insert(2, "changed", table["p_value"] <= alpha)
     return table
 
-
+# %% ../../nbs/api/estimator/31_blame.ipynb #32f7942f
 POOR_OVERLAP = 0.1  # Below this, a change has to be three times as large to be seen.
 
 
-def open_questions(table: pd.DataFrame) -> list[str]:
+def open_questions(fitted: Fitted, table: pd.DataFrame) -> list[str]:
     """What a table of changes could not settle."""
     moved, absent = (table.index[is_so] for is_so in (table["overlap"] < POOR_OVERLAP, table["overlap"].isna()))
-    moved, notes = [label for label in moved if not table["changed"].to_dict()[label]], []
+    changed, labels = set(table.index[table["changed"]]), [column.label for column in fitted.study.columns]
+    moved, notes = [label for label in moved if label not in changed], []
+    edges = [(labels[i], labels[j]) for i, j in open_edges(fitted).nonzero().tolist()]
+    if edges := [edge for edge in edges if changed & set(edge)]:
+        notes.append(
+            f"The table does not settle the direction of {listing(edges, 4)}. If such an edge is reversed, a change "
+            "may belong to its other end, or show at both. See `doubts()`."
+        )
     if moved:
         notes.append(
             f"The parents of {listing(moved, 8)} have moved so far that few rows, or none, can be compared. "

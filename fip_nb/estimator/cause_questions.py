@@ -197,7 +197,7 @@ class _CauseQuestions(_OfRows):
             changed = torch.tensor(table["changed"].to_numpy())
             category, shares = blame.shift_shares(state, old, new.x, readings, changed, generator)
             table["contribution"] = shares.numpy()
-        table.attrs = {"notes": blame.open_questions(table), "category": category}
+        table.attrs = {"notes": blame.open_questions(state, table), "category": category}
         for note in table.attrs["notes"]:
             warn(note)
         ranked = table.iloc[np.lexsort([-table["size"], ~table["changed"]])]
