@@ -344,3 +344,23 @@ def test_lalonde():
 def test_risks_are_averaged_over_the_real_covariates():
     risks = fit_parents(datasets.load_nhefs(outcome="death")).dose_response("qsmk", "death", plot=False).response
     assert np.allclose(risks[1::2], [0.185, 0.188], atol=0.006)
+
+
+def test_one_huge_outcome_leaves_the_other_rows_alone(table):
+    table = table[["x", "sex", "t", "y"]].assign(y=lambda rows: rows.y.mask(rows.index == 0, 900))
+    model = fit(table, order=list(table), outliers="keep")
+    effects = model.row_effects("y", ON, OFF, rows=table)
+    assert (effects - truth(table)).std() < 0.35
+    assert effects.mean() == pytest.approx(model.effect("y", ON, OFF).effect["y"], abs=0.6)
+    assert pickle.loads(pickle.dumps(model)).row_effects("y", ON, OFF, rows=table).equals(effects)
+
+
+def test_coins_and_gaussian_noise_from_the_table_alone():
+    rng = np.random.default_rng(0)
+    c, u, v = rng.random((3, 2000))
+    t = 1 * (u < 0.2 + 0.6 * (c < 0.5))
+    coins = pd.DataFrame({"c": c < 0.5, "t": t, "y": v < 0.1 + 0.3 * t + 0.4 * (c < 0.5)})
+    for table in (coins, pd.DataFrame({"t": t, "y": 0.5 * t + rng.normal(size=2000)})):
+        with pytest.warns(TableWarning, match="fit with"):
+            notes = fit(table, knowledge=Knowledge()).effect("y", ON, OFF).attrs["notes"]
+        assert any("Knowledge(tiers=" in note for note in notes)

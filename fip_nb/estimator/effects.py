@@ -19,6 +19,7 @@ from torch import Tensor
 
 from . import model_effects, resampling, stages
 from .fitted import Fitted, Study
+from .ordering import precedence_of
 from ..queries import directions
 from ..queries.contrasts import Estimate, Means
 from ..queries.questions import NO_PATH, Answer, Question, by_adjustment
@@ -41,9 +42,7 @@ def as_records(study: Study, order: list[int], graph: np.ndarray, chances: Tenso
 def records_of(fitted: Fitted) -> Records:
     """The records of `fitted`. They are kept, and with them the regressions of recent questions."""
     if "records" not in fitted.cache:
-        fitted.cache["records"] = as_records(
-            fitted.study, fitted.order, fitted.graph.numpy(), fitted.ordering.precedence
-        )
+        fitted.cache["records"] = as_records(fitted.study, fitted.order, fitted.graph.numpy(), precedence_of(fitted))
     return fitted.cache["records"]
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..order.undecidable import DOUBTFUL
 from .records import Records, Structure, as_response, descendants, is_nominal
 from .regression import MOST_ROWS
 from .terms import ROUNDING, evaluate, lines
@@ -52,7 +53,7 @@ def turned(structure: Structure, treatment: int, outcome: int) -> Structure:
     return replace(structure, order=structure.order[:place] + later)
 
 # %% ../../nbs/api/queries/28_directions.ipynb #90d9ee31
-DOUBT = 0.1  # The least probability of the other direction that is worth a warning.
+DOUBT = 1 - DOUBTFUL  # The least probability of the other direction that is worth a warning.
 MATERIAL = 0.1
 
 
