@@ -50,7 +50,9 @@ def test_given_combines_with_do_and_takes_a_range(model):
     assert sample.b.min() > 0 and sample.a.mean() == pytest.approx(np.pi**-0.5, abs=0.05)
 
 
-def test_rare_or_bad_evidence_is_named(model):
+@pytest.mark.filterwarnings("ignore:.*far outside")
+def test_rare_or_bad_evidence_is_named(model, monkeypatch):
+    monkeypatch.setattr("fip_nb.queries.evidence.MOST_CELLS", 500_000)
     with pytest.warns(TableWarning, match="too rare"):
         model.sample(1000, given={"d": 9.0})
     for given, word in [({"e": 1}, "lacks"), ({"a": np.nan}, "`given`"), ({"a": lambda a: a > 99}, "No generated row")]:

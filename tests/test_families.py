@@ -67,8 +67,33 @@ def test_each_arm_has_the_right_mean_and_only_possible_values(family, seed):
 def test_diagnose_checks_the_means_and_accepts_these_families():
     for family in ("nearly all zeros", "count", "rare large costs"):
         assert fit(trial(family, 0), order=["t", "x", "y"]).diagnose().ok
+    # Additive noise that is cut off at a bound moves the mean.
     forced = fit(trial("two parts", 0), order=["t", "x", "y"], column_types={"y": "additive"})
-    assert "mean is off" in forced.diagnose().table.verdict["y"] or not forced.diagnose().ok
+    assert "mean is off" in forced.diagnose().table.verdict["y"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options", "truth"),
+    [
+        (lambda r, t: np.exp(0.5 * t + 1.5 * r.normal(size=N)), {}, 2.0),
+        (lambda r, t: FAMILIES["many zeros"](r, t, 0), {"bounds": {"y": (0, None)}}, 200),
+        (lambda r, t: FAMILIES["rare large costs"](r, t, 0), {}, 450),
+        (lambda r, t: FAMILIES["rare large costs"](r, t, 0), {"outliers": "keep"}, 450),
+    ],
+    ids=["skewed", "zeros with a bound", "rare costs", "rare costs, kept"],
+)
+@pytest.mark.filterwarnings("error")
+def test_an_effect_is_a_difference_of_means(outcome, options, truth):
+    effects = []
+    for rng in map(np.random.default_rng, range(8)):
+        t = rng.random(N) < 0.5
+        table = pd.DataFrame({"t": t, "y": outcome(rng, t)})
+        model, arms = fit(table, graph=[("t", "y")], **options), table.groupby("t").y
+        effects.append(
+            np.diff([model.sample(100_000, do={"t": arm}, random_state=0).y.mean() for arm in (False, True)])
+        )
+        assert abs(effects[-1] - np.diff(arms.mean())) < 1.5 * np.hypot(*arms.sem())
+    assert np.mean(effects) == pytest.approx(truth, rel=0.2)
 
 
 def test_do_may_set_any_value_and_types_can_be_overridden():

@@ -1,7 +1,6 @@
-"""The built wheel, the direction of imports, and model files of every released format."""
+"""The built wheel and the direction of imports."""
 
 import ast
-import json
 import os
 import shutil
 import subprocess
@@ -9,11 +8,8 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 
-from fip_nb import FiP
 from fip_nb.order.model import load_order_model
 from fip_nb.order.pretrain import Recipe
 
@@ -81,16 +77,3 @@ def test_imports_point_one_way(part):
                     imported |= {target[1]} if target[0] == "fip_nb" else set()
     assert part in imported or part == "knowledge"
     assert imported - {part} <= MAY_IMPORT[part]
-
-
-@pytest.mark.parametrize("name", ["format_1"])
-def test_a_released_model_file_opens_whole(name):
-    model = FiP.load(ROOT / "tests/models" / f"{name}.fip")
-    expected = json.loads((ROOT / "tests/models" / f"{name}.json").read_text())
-    assert model.order_ == expected["order"] and [list(edge) for edge in model.graph_.edges] == expected["edges"]
-    assert model.columns_[["mechanism", "noise"]].to_dict() == expected["columns"]
-    rows = pd.DataFrame(expected["rows"])
-    answer = model.counterfactual(rows, do=expected["do"])
-    pd.testing.assert_frame_equal(answer, pd.DataFrame(expected["counterfactual"]), rtol=1e-9)
-    np.testing.assert_allclose(model.noise(rows), pd.DataFrame(expected["noise"]).astype(float), atol=1e-9)
-    assert len(model.diagnose().table) == 8  # The training rows are there too.

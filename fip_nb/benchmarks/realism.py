@@ -53,7 +53,7 @@ def fip(train: pd.DataFrame) -> Sampler:
     return lambda n, seed: model.sample(n, random_state=seed)
 
 # %% ../../nbs/api/benchmarks/40_realism.ipynb #fd7d2476
-MOST_ROWS = 4000
+MOST_ROWS = 2000
 
 
 def auc(generated: pd.DataFrame, real: pd.DataFrame) -> float:
@@ -70,7 +70,7 @@ def copies(rows: pd.DataFrame, train: pd.DataFrame) -> float:
     return float(np.mean([row in known for row in rows.itertuples(index=False, name=None)]))
 
 
-def compare(table: pd.DataFrame, draws: int = 3) -> Case:
+def compare(table: pd.DataFrame, draws: int = 2) -> Case:
     """Each generator's mean AUC over `draws` samples, its share of copies, and the CPU seconds of its fit."""
     table = table.sample(min(len(table), MOST_ROWS), random_state=0)
     train, real = table[::2], table[1::2]

@@ -38,7 +38,8 @@ def _values(column: Column) -> str:
     low, high = column.ends if column.grid else (column.lower, column.upper)
     if 1 < len(column.grid) <= 8 and (low, high) == column.seen:
         return ", ".join(f"{value:g}" for value in column.grid)
-    text = "any" if math.isinf(low) and math.isinf(high) else f"{low:g} to {high:g}"
+    ranges = [[f"{low:g} to {high:g}", f"{low:g} or more"], [f"{high:g} or less", "any"]]
+    text = ranges[math.isinf(low)][math.isinf(high)]
     text += f", in steps of {column.step:g}" if column.step else f", {len(column.grid)} values" if column.grid else ""
     return text + "".join(f", often {pile:g}" for pile in column.piles)
 
@@ -101,7 +102,9 @@ def _summary(fitted: Fitted) -> tuple[str, pd.DataFrame, list[str]]:
     """A headline, a line per variable with the causes first, and any remarks."""
     table = describe_columns(fitted)
     table["parents"] = [", ".join(map(str, parents)) for parents in table["parents"]]
-    table = table.iloc[fitted.positions].assign(**{"order confidence": fitted.confidence[fitted.order].numpy()})
+    table = table.iloc[fitted.positions]
+    if (fitted.confidence < 1).any():  # An order that was given has nothing to show.
+        table = table.assign(**{"order confidence": fitted.confidence[fitted.order].numpy()})
     study, remarks = fitted.study, []
     if constants := [str(column.label) for column in study.schema.columns if column.kind == "constant"]:
         remarks.append(f"Constant: {', '.join(constants)}.")
@@ -122,10 +125,16 @@ def model_html(fitted: Fitted) -> str:
     return _html(f"<p><b>FiP</b>: {headline}</p>", body, *(f"<p>{html.escape(text)}</p>" for text in remarks))
 
 
+def _shortened(items: str, width: int = 26) -> str:
+    """A list with commas, cut after a whole item."""
+    return items if len(items) <= width else f"{items[: width - 3].rsplit(', ', 1)[0]}, ..."
+
+
 def model_text(fitted: Fitted) -> str:
     """The same summary for `print`."""
     headline, table, remarks = _summary(fitted)
-    body = table.drop(columns="type").to_string(float_format="{:.2f}".format, max_rows=60, max_colwidth=40)
+    table = table.drop(columns="type").assign(**{name: table[name].map(_shortened) for name in ("values", "parents")})
+    body = table.to_string(float_format="{:.2f}".format, max_rows=60)
     return "\n".join([f"FiP: {headline}", "", body, *remarks])
 
 # %% ../../nbs/api/estimator/06_report.ipynb #0aa69873

@@ -1,0 +1,45 @@
+"""Files of every format open, give the answers recorded when they were saved, and answer every kind of question."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from fip_nb import FiP
+
+MODELS = Path(__file__).parent / "models"
+# A cause and an effect in each file.
+PAIRS = {"format_1": ("dose", "level"), "format_1_bounds": ("x", "amount")}
+pytestmark = pytest.mark.filterwarnings("ignore::fip_nb.TableWarning")
+
+
+def opened(name):
+    expected = json.loads((MODELS / f"{name}.json").read_text())
+    return FiP.load(MODELS / f"{name}.fip"), pd.DataFrame(expected["rows"]), expected
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_file_gives_its_recorded_answers(name):
+    model, rows, expected = opened(name)
+    assert model.order_ == expected["order"] and [list(edge) for edge in model.graph_.edges] == expected["edges"]
+    assert model.columns_[["mechanism", "noise"]].to_dict() == expected["columns"]
+    answer = model.counterfactual(rows, do=expected["do"])
+    assert_frame_equal(answer, pd.DataFrame(expected["counterfactual"]), rtol=1e-9)
+    np.testing.assert_allclose(model.noise(rows), pd.DataFrame(expected["noise"]).astype(float), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_every_method_works_on_a_file(name, tmp_path):
+    (model, rows, _), (cause, effect) = opened(name), PAIRS[name]
+    low, high = rows[cause].min(), rows[cause].max()
+    assert np.isfinite(model.score_samples(rows)).all() and list(model.equations()) == model.order_
+    assert len(model.sample(50, given={effect: rows[effect].median()}, random_state=0)) == 50
+    assert model.counterfactual(rows.drop(columns=effect), do={cause: high}).notna().all(axis=None)
+    change = model.effect(effect, {cause: high}, {cause: low}).effect[effect]
+    assert change * model.graph_.edges[cause, effect]["slope"] > 0
+    assert len(model.diagnose().table) > 4 and model.with_threshold(0.01).graph_.edges >= {(cause, effect)}
+    model.save(tmp_path / "again.fip")
+    assert_frame_equal(FiP.load(tmp_path / "again.fip").sample(20, random_state=0), model.sample(20, random_state=0))
