@@ -279,6 +279,9 @@ def test_pictures(model):
     answer = model.effect("sick", ON, OFF, by="sex", scale="ratio", interval=True, ax=right)
     assert [label.get_text() for label in right.get_yticklabels()] == ["sex: f", "sex: m"]
     assert [list(bar[:, 0]) for bar in right.collections[0].get_segments()] == answer.iloc[1::2, 1:3].values.tolist()
+    model.effect("y", ON, OFF, by="x", plot=True)
+    first, second, _, last = (label.get_text() for label in plt.gca().get_yticklabels())
+    assert first.startswith("x: up to -0.") and ", up to" in second and last.startswith("x: over 0.")
 
 
 def test_filled_cells_are_not_data(table):

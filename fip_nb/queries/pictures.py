@@ -37,8 +37,8 @@ def _shown(answer: pd.DataFrame, outcome: Column) -> pd.DataFrame:
 def _in_words(group: object) -> str:
     if not isinstance(group, pd.Interval):
         return str(group)
-    parts = [f"over {group.left:g}"] * (group.left > -np.inf) + [f"up to {group.right:g}"] * (group.right < np.inf)
-    return ", ".join(parts)
+    ends = {"over": group.left, "up to": group.right}
+    return ", ".join(f"{word} {end:g}" for word, end in ends.items() if np.isfinite(end))
 
 
 def _interval(answer: pd.DataFrame, joint: str = ", ") -> str:
