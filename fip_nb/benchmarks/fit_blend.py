@@ -24,10 +24,10 @@ from torch import Tensor
 from .known_pairs import known_pairs
 from .networks import DEVELOPMENT, ancestral_part, sample_network
 from ..estimator.ordering import as_numbers
-from ..order.blend import Blend, Weights, signs_of_fit, weighted
+from ..order.blend import Blend, Weights, weighted
 from ..order.dtoe import leaves, walk
 from ..order.model import OrderModel, load_order_model, save_order_model
-from ..order.oracle import Oracle, Reader
+from ..order.oracle import Oracle, Reader, signs_of
 from ..order.peeling import removals
 from ..order.statistics import Named
 from ..real_tables import load_real_table, real_tables
@@ -148,8 +148,7 @@ class Trial(NamedTuple):
 def trial(model: OrderModel, source: str, example: Example) -> Trial:
     """Run both networks on a table."""
     residual, plain = (Reader(network, example.table) for network in model.networks)
-    signs = signs_of_fit(residual.singles, residual.whole_leaves)
-    return Trial(source, signs, contests(residual, example), contests(plain, example))
+    return Trial(source, signs_of(residual), contests(residual, example), contests(plain, example))
 
 
 def fit_scores(trials: list[Trial]) -> Blend:
