@@ -176,7 +176,7 @@ def test_a_city_within_a_country_and_a_rule():
 
 @pytest.mark.parametrize("kind", ["normal", "skewed", "mixed"])
 def test_pure_noise_has_hardly_any_edges(kind):
-    """The search promises a false edge in about one table in ten."""
+    """The search promises a false edge in fewer than one table in ten."""
     edges = 0
     for seed in range(12):
         z = np.random.default_rng(seed).normal(size=(500, 8))

@@ -35,8 +35,8 @@ from .smoother import Smoother, Tuning, is_heavy, smoother, tune, views
 
 # %% ../../nbs/api/learn/05_search.ipynb #0781a7d1
 def edge_rate(d: int) -> float:
-    """The chance of keeping any one false edge among `d` variables."""
-    return min(0.005, 0.2 / (d * (d - 1)))
+    """The chance that one test keeps a false edge among `d` variables."""
+    return min(0.003, 0.12 / (d * (d - 1)))
 
 
 LEAST_SHARE = 0.002  # For a candidate that the parents do not predict: a partial correlation of 0.045.
