@@ -7,6 +7,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from fip_nb import FiP, TableWarning
+from fip_nb.simulate.families import fourier
 
 KINDS = ["amount", "count", "share", "rating", "spend", "flag", "plan"]
 CHAIN = [("a", "b"), ("b", "c")]
@@ -268,3 +269,13 @@ def test_a_change_beside_an_open_direction_is_questioned(linear):
     with pytest.warns(TableWarning, match="does not settle the direction of .*'b'"):
         FiP(progress=False).fit(old).explain_change(new)  # Linear and Gaussian, so no direction can be known.
     assert not linear.explain_change(new).attrs["notes"]
+
+
+def test_a_network_is_judged_by_rows_that_it_did_not_train_on():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 6))
+    table = pd.DataFrame(x).assign(y=fourier(6, 1.5, 2, rng)(x) + rng.normal(0, 0.05, 2000))
+    old, new = table[:1000], table[1000:]
+    model = FiP(progress=False).fit(old, graph=[(cause, "y") for cause in range(6)])
+    assert model.explain_change(new, against=old).changed["y"]  # The training rows do raise a false alarm.
+    assert not model.explain_change(new).changed["y"] and model.root_causes(new).y.mean() < 1.3

@@ -19,7 +19,7 @@ from torch import Generator, Tensor
 
 from .doubts import open_edges
 from .fitted import Fitted
-from .suspects import Suspects, copies, over_fills, reaches, sound_rows
+from .suspects import Suspects, copies, has_network, over_fills, reaches, sound_rows
 from ..queries import changes
 from ..queries.changes import Verdict
 from ..queries.contributions import Background, affordable_walks, contributions
@@ -30,12 +30,23 @@ from ..queries.surprise import surprise
 from ..queries.walks import Outcome
 from ..table.messages import listing
 
+# %% ../../nbs/api/estimator/31_blame.ipynb #4ea03b3d
+STRIKING = math.log(10_000)  # The surprise of one sound cell in 10,000.
+
+
+def _inflation(fitted: Fitted, variables: list[int]) -> Tensor:
+    """For each variable of the SCM, by what factor its scores run high."""
+    networks = reaches(fitted, [variable for variable in variables if has_network(fitted, variable)])
+    scores = surprise(fitted.scm, networks, sound_rows(fitted, held_out=True))
+    return scores.clamp(max=2 * STRIKING).mean(dim=0).nan_to_num().clamp(min=1)
+
 # %% ../../nbs/api/estimator/31_blame.ipynb #34c708f5
 def surprise_table(fitted: Fitted, rows: Suspects, variables: list[int] | None, generator: Generator) -> pd.DataFrame:
     """The surprise of `variables`, or of all the columns."""
     model, strange, positions = fitted.scm, rows.strange, fitted.positions
     wanted = list(range(len(positions))) if variables is None else variables
     scores = over_fills(fitted, rows.x, partial(surprise, model, reaches(fitted, wanted)), generator)
+    scores /= _inflation(fitted, wanted)
     for variable in wanted:
         is_blind = strange[:, [positions[parent] for parent in model.mechanisms[variable].parents]].any(dim=1)
         scores[is_blind, variable] = 0
@@ -83,9 +94,6 @@ def contribution_table(
     return table
 
 # %% ../../nbs/api/estimator/31_blame.ipynb #07d61474
-STRIKING = math.log(10_000)  # The surprise of one sound cell in 10,000.
-
-
 def extrapolated(fitted: Fitted, x: Tensor, variables: list[int], generator: Generator) -> list[Hashable]:
     """The labels of the `variables` whose noise in some row of `x` may be mostly the model's error."""
     x, known = filled(fitted.scm, x, generator), reaches(fitted, variables)
@@ -115,12 +123,15 @@ def _verdict(fitted: Fitted, variable: int, old: Tensor, new: Tensor, generator:
     return changes.compare(mechanism, Reach.of(model, variable, before[0]), before, after, generator)
 
 # %% ../../nbs/api/estimator/31_blame.ipynb #fcc27ffe
-def change_table(fitted: Fitted, old: Tensor, new: Suspects, alpha: float, generator: Generator) -> pd.DataFrame:
-    """A verdict on each column, in the user's order."""
-    schema, tables = fitted.study.schema, (thinned(old, MOST_ROWS), thinned(new.x, MOST_ROWS))
+def change_table(
+    fitted: Fitted, old: Tensor, held_out: Tensor, new: Suspects, alpha: float, generator: Generator
+) -> pd.DataFrame:
+    """A verdict on each column, in the user's order. `held_out` has the `old` rows that trained no network."""
+    schema, (every, unused, after) = fitted.study.schema, (thinned(x, MOST_ROWS) for x in (old, held_out, new.x))
     verdicts = [Verdict(0.0, 1.0, 1.0)] * len(schema.columns)
     for variable, position in enumerate(fitted.positions):
-        verdicts[position] = _verdict(fitted, variable, *tables, generator)
+        before = unused if has_network(fitted, variable) else every
+        verdicts[position] = _verdict(fitted, variable, before, after, generator)
     counts = (new.strange > 0).sum(dim=0).tolist()
     table = pd.DataFrame(map(partial(_with_new_labels, n=len(old), m=len(new.x)), verdicts, counts), schema.header)
     table["p_value"] = changes.corrected(torch.tensor(table["p_value"].to_numpy())).numpy()

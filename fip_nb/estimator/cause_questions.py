@@ -36,19 +36,19 @@ def _players(state: Fitted, outcome: Outcome) -> list[int]:
     return [state.positions[player] for player in outcome.players]
 
 
-def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, suspects.Suspects]:
+def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, torch.Tensor, suspects.Suspects]:
     if against is None and state.study.rows is None:
         raise ValueError("The model was saved with rows=False, so it has no old rows. Pass some as `against`.")
     new = suspects.read_suspects(state, new_table, "new_table")
     if against is None:
-        old = suspects.sound_rows(state, gaps=True)
+        old, held_out = (suspects.sound_rows(state, gaps=True, held_out=is_so) for is_so in (False, True))
     else:
-        old = suspects.read_suspects(state, against, "against", unseen=False).x
+        old = held_out = suspects.read_suspects(state, against, "against", unseen=False).x
     if (fewer := min(len(old), len(new.x))) < FEWEST_ROWS:
         raise ValueError(
             f"Each table needs at least {FEWEST_ROWS} rows, not {fewer}. For single rows, use `root_causes`."
         )
-    return old, new
+    return old, held_out, new
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #67c90736
 class _OfRows(_Asking):
@@ -165,7 +165,8 @@ class _CauseQuestions(_OfRows):
         outcome
             The label of an outcome, the shift of whose mean is to be split among the mechanisms.
         against
-            The old rows, if they are not those that the model was fitted to.
+            Old rows to compare with, instead of the fitted table. Give fresh ones, as a network suits its training rows
+            better than any others. With preset="paper", false alarms are controlled only if you do.
         category
             For an outcome with labels, the one whose probability is meant. By default the second of two, and of more
             the one that moved most.
@@ -191,8 +192,8 @@ class _CauseQuestions(_OfRows):
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
         state, generator = self._state, _generator(random_state)
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
-        old, new = _tables(state, new_table, against)
-        table = blame.change_table(state, old, new, alpha, generator)
+        old, held_out, new = _tables(state, new_table, against)
+        table = blame.change_table(state, old, held_out, new, alpha, generator)
         if readings:
             changed = torch.tensor(table["changed"].to_numpy())
             category, shares = blame.shift_shares(state, old, new.x, readings, changed, generator)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LARGEST', 'FEWEST_FILLS', 'MOST_FILLS', 'BLOCK_ROWS', 'STAND_INS', 'Suspects', 'read_suspects', 'copies',
-           'over_fills', 'sound_rows', 'reaches', 'variable_of', 'readings']
+           'over_fills', 'sound_rows', 'has_network', 'reaches', 'variable_of', 'readings']
 
 # %% ../../nbs/api/estimator/30_suspects.ipynb #47e99640
 import math
@@ -19,9 +19,12 @@ import torch
 from torch import Generator, Tensor
 
 from .fitted import Fitted
+from ..learn.data import Data, Options
+from ..learn.training import Trainer
 from ..queries.evidence import filled
 from ..queries.reach import Reach
 from ..queries.walks import Outcome
+from ..scm.terms import Curve
 from ..table import Column
 from ..table.column import is_missing, plain
 from ..table.frames import as_pandas, everyday
@@ -112,14 +115,25 @@ def over_fills(fitted: Fitted, x: Tensor, answer: Callable[[Tensor], Tensor], ge
 STAND_INS = 10_000
 
 
-def sound_rows(fitted: Fitted, *, gaps: bool = False) -> Tensor:
+def sound_rows(fitted: Fitted, *, gaps: bool = False, held_out: bool = False) -> Tensor:
     """The rows of the SCM that show how things were. Missing cells are NaN with `gaps`, and otherwise drawn."""
     study = fitted.study
     if study.rows is None:
         return fitted.scm.sample(STAND_INS, {}, torch.Generator().manual_seed(0))
     missing = torch.zeros_like(study.rows, dtype=torch.bool) if study.gaps is None else study.gaps
     rows = study.rows.masked_fill(missing, torch.nan) if gaps else study.rows
-    return (rows if study.counts is None else rows[(study.counts | missing).all(dim=1)])[:, fitted.order]
+    is_kept = (torch.ones_like(missing) if study.counts is None else study.counts | missing).all(dim=1)
+    if held_out:
+        numbers = Data(torch.arange(len(rows))[:, None], [], Options(fitted.settings["random_state"])).shuffled().x
+        is_kept[numbers[Trainer(numbers).held :]] = False
+    return rows[is_kept][:, fitted.order]
+
+
+def has_network(fitted: Fitted, variable: int) -> bool:
+    """Whether a network with held-out rows is part of this mechanism."""
+    mechanism = fitted.scm.mechanisms[variable]
+    is_default = fitted.settings["preset"] == "default"
+    return is_default and any(isinstance(term, Curve) for term in (*mechanism.location, *mechanism.logits))
 
 
 def reaches(fitted: Fitted, variables: list[int]) -> dict[int, Reach]:

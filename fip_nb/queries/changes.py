@@ -146,7 +146,7 @@ class Verdict(NamedTuple):
 FEWEST_ROWS = 10
 LEAST_WORTH = 4.0  # In rows. With less, even a complete change would not pass the test.
 NEAR = 1.0  # In deviations of the noise. Parents more remote than this are set aside.
-LINE_SLACK, CURVE_SLACK = 0.5, 3.0  # On development tables, networks faked changes of up to about this size.
+LINE_SLACK, CURVE_SLACK = 0.5, 1.5  # A curve spends several weights on each parent. Set on development tables.
 
 
 def slack(mechanism: Mechanism, slots: int, rows: int) -> float:
