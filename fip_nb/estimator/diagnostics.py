@@ -20,6 +20,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from .doubts import open_edges
+from .experiments import disputes
 from .fitted import Fitted
 from .report import Diagnosis, is_noiseless, number_of
 from .stages import fit_graph, fit_order
@@ -120,6 +121,9 @@ def held_out_fit(fitted: Fitted) -> list[float]:
 
 # %% ../../nbs/api/estimator/05_diagnostics.ipynb #d4d1356a
 _WORDING = {
+    "experiment disagrees": "Experiments disagree with the observations about mechanisms that they did not target: {}. "
+    "That is the best sign of a hidden cause, unless an experiment changed more than its targets or an edge is missing "
+    "or reversed. Those experiments were left out of those mechanisms.",
     "noise depends on parents": "The noise of these variables depends on their parents: {}. An edge into each may be "
     "reversed, it may share a hidden cause with a parent, or its noise may act in a way that the model lacks.",
     "noise depends on another noise": "The noises of these pairs are dependent: {}. Each pair may share a hidden "
@@ -144,7 +148,9 @@ def open_directions(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
     """The edges whose direction is in doubt, those between linear Gaussian variables apart."""
     order, names = fitted.order, [repr(column.label) for column in fitted.columns]
     is_linear = torch.tensor([_is_linear(each, fitted.settings["preset"]) for each in fitted.scm.mechanisms])
-    gaussian = is_linear & torch.from_numpy(jarque_bera(errors.numpy(), axis=0).pvalue > 1e-3)
+    gaussian = is_linear.clone()
+    if is_linear.any():
+        gaussian[is_linear] = torch.from_numpy(jarque_bera(errors[:, is_linear].numpy(), axis=0).pvalue > 1e-3)
     is_open, both = open_edges(fitted)[order][:, order], gaussian.outer(gaussian)
     for kind, found in {"linear Gaussian": is_open & both, "direction in doubt": is_open & ~both}.items():
         if edges := found.nonzero().tolist():
@@ -176,6 +182,7 @@ def diagnose(fitted: Fitted) -> Diagnosis:
     pairs = _alarms(on_noises, torch.maximum(floor, floor[:, None]), is_pair.triu()).nonzero().tolist()
     differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / d)).tolist()
     findings = [
+        *(Finding("experiment disagrees", [fitted.order.index(j)], text) for j, text in disputes(fitted.study)),
         *(Finding("noise depends on parents", [v], names[v]) for v in dependent),
         *(Finding("noise depends on another noise", [v, w], f"{names[v]} and {names[w]}") for v, w in pairs),
         *wrong_means(fitted, x, means, torch.where(is_hard, HARD_MEAN_GAP, MEAN_GAP)),

@@ -34,6 +34,8 @@ def doubts(fitted: Fitted) -> pd.DataFrame:
         answers = (Knowledge(required=[(labels[a], labels[b])]) for a, b in ((i, j), (j, i)))
         lines.append((labels[i], labels[j], confidence, stakes, *answers))
     table = pd.DataFrame(lines, columns=["cause", "effect", "confidence", "stakes", "if right", "if reversed"])
-    table["experiment"] = [labels[max(edge, key=at_stake.__getitem__)] for edge in edges]
-    table.attrs["experiment"] = labels[max(at_stake, key=at_stake.__getitem__)] if edges else None
+    tried = [each.targets for each in fitted.study.experiments]
+    promise = {j: ([j] not in tried, at_stake[j]) for edge in edges for j in edge}
+    table["experiment"] = [labels[max(edge, key=promise.__getitem__)] for edge in edges]
+    table.attrs["experiment"] = labels[max(promise, key=promise.__getitem__)] if edges else None
     return table.sort_values("stakes", ascending=False, ignore_index=True)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from . import effects, fitted, model_effects, stages
+from . import effects, fitted, model_effects, randomised, stages
 from ..queries import mediation, overlap, pictures, questions, row_effects, sensitivity
 from ..queries.adjustment import adjust
 from ..queries.contrasts import DIFFERENCE
@@ -197,12 +197,13 @@ class _Parts(_Asking):
         records, column = self._records, self._column(outcome, "outcome")
         rows = records.decode(model_effects.examples(self._state, records, real=True)) if rows is None else rows
         question = self._ask(outcome, [do, against], rows, random_state)
-        result = row_effects.by_regression(records, question)
-        changes, index, basis = result or model_effects.expected_by_model(self._state, records, question)
+        result = row_effects.by_regression(randomised.source_of(records, question)[0], question)
+        model, caution = randomised.model_for(self._state, records, question, refit=not result)
+        changes, index, basis = result or model_effects.expected_by_model(model, records, question)
         table = pd.DataFrame(changes, index, outcome_lines(column))
         answer = table if len(column.levels) > 2 else table.iloc[:, -1]
         notes = effects.doubts(self._state, question, not changes.any())
-        answer.attrs = effects.describe(records, basis, [*notes, *basis.notes])
+        answer.attrs = effects.describe(records, basis, [*notes, *caution, *basis.notes])
         return answer
 
     def mediation(
@@ -281,6 +282,7 @@ class _EffectQuestions(_Averages, _Parts):
         records, level = self._records, effects.Precision(level=level).level
         question = self._ask(outcome, [do, against], rows, random_state)
         result, notes = questions.by_adjustment(records, question), effects.doubts(self._state, question)
+        notes += randomised.why(trial, None) if (trial := randomised.trial_for(records, question)) else []
         if result is None or result.fit is None or question.doses is None:
             needs = "`sensitivity` needs a doubly robust effect: of one treatment set to values, with the training rows"
             raise ValueError(notes[0] if result else f"{needs}, and over rows not picked by their outcome.")

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from . import model_effects, resampling, stages
+from . import model_effects, randomised, resampling, stages
 from .fitted import Fitted, Study
 from .ordering import precedence_of
 from ..queries import directions
@@ -36,7 +36,8 @@ def as_records(study: Study, order: list[int], graph: np.ndarray, chances: Tenso
         values = np.where(study.gaps.numpy(), np.nan, values)
     if study.counts is not None:
         values = values[(study.counts.numpy() | np.isnan(values)).all(axis=1)]
-    return Records(study.schema, values, Structure(order, before, allowed, graph, precedence))
+    experiments = [(each.rows.numpy(), each.targets) for each in study.experiments]
+    return Records(study.schema, values, Structure(order, before, allowed, graph, precedence), {}, experiments)
 
 
 def records_of(fitted: Fitted) -> Records:
@@ -49,7 +50,10 @@ def records_of(fitted: Fitted) -> Records:
 def answer(fitted: Fitted, question: Question) -> Answer:
     """The means that `question` asks for, by adjustment if it can give them."""
     records = records_of(fitted)
-    return by_adjustment(records, question) or model_effects.by_model(fitted, records, question)
+    if result := randomised.by_rows(records, question):
+        return result
+    model, notes = randomised.model_for(fitted, records, question)
+    return model_effects.by_model(model, records, question)._replace(notes=notes)
 
 # %% ../../nbs/api/estimator/04_effects.ipynb #e78aae8e
 def why_zero(records: Records, question: Question) -> list[str]:
@@ -142,7 +146,8 @@ def half_answers(fitted: Fitted, question: Question, method: str, precision: Pre
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # The first answer has given them.
         if method != model_effects.SIMULATED:
             halves = resampling.run_halves(_records_of_half, fitted, count, precision.n_jobs, redo)
-            return [half for records in halves if (half := by_adjustment(records, question))]
+            return [half for records in halves if (half := randomised.by_rows(records, question, method))]
+        fitted = randomised.model_for(fitted, records_of(fitted), question)[0]
         fitted = model_effects.template(fitted, records_of(fitted), question) if redo == "mechanisms" else fitted
         models = resampling.refits(fitted, count, redo, precision.n_jobs)
         return [model_effects.by_model(model, records_of(model), question) for model in models]

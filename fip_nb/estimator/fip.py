@@ -22,6 +22,7 @@ from .. import devices, files
 from . import diagnostics, doubts, equations, fitted, gaps, ordering, report, resampling, seeing, stages
 from .cause_questions import _CauseQuestions
 from .effect_questions import _EffectQuestions
+from .experiments import less_unruly, warn_of_experiments
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
@@ -79,6 +80,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         order: Iterable[Hashable] | None = None,
         graph: nx.DiGraph | Iterable[tuple[Hashable, Hashable]] | None = None,
         knowledge: Knowledge | None = None,
+        experiments: Iterable[tuple[Any, Iterable[Hashable]]] | None = None,
         column_types: Mapping[Any, str] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         spread: Mapping[Any, bool] | None = None,
@@ -98,6 +100,10 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
             The graph, if it is known: a `networkx.DiGraph` or a list of `(cause, effect)`.
         knowledge
             Partial knowledge: tiers, and required or forbidden edges.
+        experiments
+            Pairs `(rows, targets)`: rows with the table's columns, and the labels whose own mechanisms were changed in
+            them, whether set, randomised or shifted. They steer the order, and train every other mechanism unless
+            they disagree with the table about it.
         column_types
             For any label whose treatment you want to override: "discrete" (labels), "continuous" (any number, however
             the rows were rounded), "additive" (the same, with plain additive noise), "count", or "scale" (only the
@@ -115,10 +121,15 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         """
         settings = stages.check_settings(self.get_params())
         known: dict[str, Any] = {"order": order, "graph": graph, "knowledge": knowledge, "spread": spread}
+        known["experiments"] = experiments
         study = stages.read_study(
             table, settings, **known, column_types=column_types, bounds=bounds, missing=missing, outliers=outliers
         )
-        self._fitted = gaps.fit_with_gaps(study, settings, stages.find_order(study, settings))
+        state = gaps.fit_with_gaps(study, settings, stages.find_order(study, settings))
+        if calmer := less_unruly(state.study, state.graph):
+            state = gaps.fit_with_gaps(calmer, settings, stages.find_order(calmer, settings))
+        warn_of_experiments(state.study)
+        self._fitted = state
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -115,6 +115,8 @@ def _summary(fitted: Fitted) -> tuple[str, pd.DataFrame, list[str]]:
             f"Directions: {doubted} in doubt. doubts() lists them, and the knowledge that would settle each."
         )
     rows = "" if study.rows is None else f", from {len(study.rows):,} rows"
+    if count := len(study.experiments):
+        rows += f"{' and' if rows else ', with'} {count} experiment{'s' * (count > 1)}"
     return f"{len(table)} variables and {int(fitted.graph.sum())} edges{rows}. Causes come first.", table, remarks
 
 

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from .experiments import halved
 from .fitted import Fitted, Study
 from .stages import Settings, as_count, find_order, fit_graph, fit_order, search_graph
 from ..jobs import results_of
@@ -25,7 +26,7 @@ def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     table, settings = fitted.study.table, fitted.settings
     seed = (settings["random_state"] + 1_000_003 * (number + 1)) % 2**63
     rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(seed))[: len(table) // 2]
-    return fitted.study.take(rows), settings | {
+    return halved(fitted.study.take(rows), seed), settings | {
         "random_state": seed,
         "progress": False,
         "effort": settings["effort"] / 2,

@@ -10,6 +10,7 @@ __all__ = ['as_seed', 'as_count', 'check_settings', 'read_study', 'plain_torch',
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from .. import devices
+from .experiments import graph_of, judged, pooled, with_experiments
 from .fitted import Fitted, Ordering, Settings, Study
 from .ordering import order_of, tempered
 from ..knowledge import Constraints, Knowledge, graph_constraints, order_constraints
@@ -29,6 +31,7 @@ from ..learn.mechanisms import fit_mechanisms
 from ..learn.paper import THRESHOLD, fit_paper
 from ..learn.search import find_graph
 from ..table import Schema, read_table
+from ..table.experiments import describe_with, read_experiments
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #bc8c37fa
 def as_seed(random_state: Any) -> int:
@@ -78,6 +81,7 @@ def read_study(
     graph: Any = None,
     knowledge: Knowledge | None = None,
     spread: Mapping[Hashable, bool] | None = None,
+    experiments: Any = None,
     **reading: Any,
 ) -> Study:
     """Check the table and all that is known about it. `reading` goes to `read_table`."""
@@ -93,6 +97,8 @@ def read_study(
             constraints &= order_constraints(order, schema.labels, optional=constant)
         return constraints if graph is None else constraints & graph_constraints(graph, schema.labels)
 
+    given = read_experiments(experiments, table, reading.get("missing", "drop"), reading.get("outliers", "drop"))
+    reading["describe"] = partial(describe_with, given)
     reading |= {"random_state": settings["random_state"], "before": lambda schema: known(schema).before}
     schema, values = read_table(table, **reading)
     if settings["preset"] == "paper":  # The paper treats every number as continuous.
@@ -122,7 +128,7 @@ def read_study(
                 f"preset='paper' has no discrete columns, bounds or spreads, which {extras} would need. "
                 "Use the default preset."
             )
-    study = Study(schema, values[:, varying], constraints, spreads)
+    study = with_experiments(Study(schema, values[:, varying], constraints, spreads), given, settings)
     if not (gaps := study.table.isnan()).any():
         return study
     guess = first_guess(study.table, study.domains, torch.Generator().manual_seed(settings["random_state"]))
@@ -160,6 +166,7 @@ def _options(settings: Settings, bar: tqdm) -> Options:
 
 
 def _data(study: Study, settings: Settings, order: list[int], bar: tqdm) -> Data:
+    study = pooled(study)
     counts, gaps = (None if mask is None else mask[:, order] for mask in (study.counts, study.gaps))
     domains = study.domains
     return Data(study.table[:, order], [domains[j] for j in order], _options(settings, bar), counts, gaps).shuffled()
@@ -172,14 +179,18 @@ def search_graph(study: Study, settings: Settings, order: list[int]) -> tuple[Te
     if allowed.triu(1).equal(required) or "pruning" in settings["without"]:
         return _restored(allowed.triu(1), order), torch.zeros_like(allowed, dtype=torch.float64)
     with _bar(settings, "Graph", unit=" tests") as bar:
-        graph, scores = find_graph(_data(study, settings, order, bar), allowed, required)
-    return _restored(graph, order), _restored(scores, order)
+
+        def search(rows: Study, among: Tensor) -> tuple[Tensor, Tensor]:
+            graph, scores = find_graph(_data(rows, settings, order, bar), _permuted(among, order), required)
+            return _restored(graph, order), _restored(scores, order)
+
+        return graph_of(study, order, search) if study.experiments else search(study, study.constraints.allowed)
 
 
 @plain_torch()
 def fit_graph(study: Study, settings: Settings, ordering: Ordering, graph: Tensor, scores: Tensor) -> Fitted:
     """The model whose mechanisms use exactly `graph`. Edges outside it keep their `scores`."""
-    order = ordering.order
+    study, order = judged(study, graph), ordering.order
     with _bar(settings, "Mechanisms", unit=" steps") as bar:
         data = _data(study, settings, order, bar)
         scm = fit_mechanisms(data, _permuted(graph, order))

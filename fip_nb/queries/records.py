@@ -62,6 +62,7 @@ class Records:
     values: np.ndarray
     structure: Structure
     cache: dict[Any, Any] = field(default_factory=dict)
+    experiments: Sequence[tuple[np.ndarray, list[int]]] = ()  # Their rows and targets. `values` holds none of them.
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -309,6 +309,7 @@ def read_table(
     max_rows: int = MAX_ROWS,
     random_state: int = 0,
     before: Callable[[Schema], Tensor] | None = None,
+    describe: Callable[..., Column] = describe_column,
 ) -> tuple[Schema, Tensor]:
     """Check a table and encode it.
 
@@ -331,6 +332,8 @@ def read_table(
         The seed of the subsample, if one is needed.
     before
         Given the schema, where one column is known to precede another. Only that can settle an exact relation.
+    describe
+        What stands in for `describe_column`, where experiments hold more of a column's values.
 
     Returns
     -------
@@ -366,7 +369,7 @@ def read_table(
         _check_rows(int(keep.sum()), sum(series.nunique() > 1 for series in cells), account)
     rows = np.flatnonzero(_tame_rows(cells, labels, kinds, keep) if outliers == "drop" else keep)
     columns = [
-        describe_column(label, one.iloc[_present(one, rows)], kind, pair)
+        describe(label, one.iloc[_present(one, rows)], kind, pair)
         for label, one, kind, pair in zip(labels, cells, kinds, limits)
     ]
     width = _check_columns(columns, limits)
