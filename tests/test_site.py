@@ -5,12 +5,42 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 NBS = ROOT / "nbs"
 PAGES = sorted(path for path in NBS.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+
+
+def markdown(path):
+    """A page's prose, with any that its cells printed."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".md":
+        return text
+    cells = json.loads(text)["cells"]
+    printed = [output.get("data", {}).get("text/markdown", "") for cell in cells for output in cell.get("outputs", [])]
+    return "\n\n".join(map("".join, [cell["source"] for cell in cells if cell["cell_type"] == "markdown"] + printed))
+
+
+def relative_links(text):
+    prose = re.sub(r"```.*?```|`[^`\n]*`|\$\$.*?\$\$", "", text, flags=re.DOTALL)
+    targets = re.findall(r"""(?:\]\(|\b(?:href|src)=["'])([^\s)"'#]+)""", prose)
+    return [unquote(target) for target in targets if not re.match(r"[a-z]+:", target)]
+
+
+def test_links_are_found_in_prose_and_not_in_code():
+    text = (
+        '[a](a.ipynb#part) ![b](../b.png "B") <a href="c.md"> [d](https://d.org) [e](#e) `f[0](x)`\n```\ng[0](y)\n```'
+    )
+    assert relative_links(text) == ["a.ipynb", "../b.png", "c.md"]
+
+
+def test_every_relative_link_has_a_target():
+    links = [(page, link) for page in [*PAGES, ROOT / "README.md"] for link in relative_links(markdown(page))]
+    broken = [f"{page.relative_to(ROOT)} -> {link}" for page, link in links if not (page.parent / link).exists()]
+    assert links and not broken, "\n".join(broken)
 
 
 @pytest.mark.parametrize("part", [slice(2), slice(3, None)], ids=["numbers", "names"])
