@@ -23,7 +23,7 @@ from .. import FiP, Knowledge, TableWarning, datasets
 from .blamers import Question, prepared
 from .faults import FAULTS, NEW_ROWS, Trial, odd_rows, shifted_table
 from .studies import Case, run_study
-from ..experiment_data import load_light_tunnel_experiments
+from ..datasets import load_light_tunnel_experiments
 from ..real_tables import load_real_table, real_tables
 
 # %% ../../nbs/api/benchmarks/62_root_causes.ipynb #3fd46584

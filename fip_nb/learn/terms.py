@@ -92,9 +92,13 @@ def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: T
     fit = smoother(data, active, tune(data, active, response.residual(straight).values[:, :8]))
     whole = (terms for terms in _whole_forms(response, line) if not has_structure(response, terms, active, fit))
     best = min(whole, key=lambda terms: _cost(response, terms), default=None)
-    if best and _cost(response, best) < _cost(response, (line,)) - WHOLE_NATS:
+    if best and _cost(response, best) >= _cost(response, (line,)) - WHOLE_NATS:
+        best = None
+    if best and not isinstance(best[0], Corner):
         return Draft(response, active, line, best)
     terms = forms.bends(response, line.slots, data.slots(active), ridge)
+    if best and _cost(response, best) < _cost(response, terms) - WHOLE_NATS:
+        return Draft(response, active, line, best)
     gain = (response.loss(straight) - response.loss(total(terms, data.inputs))).mean()
     is_curved = bool(gain > NETWORK_NATS) or has_structure(response, terms, active, fit)
     return Draft(response, active, line, terms, is_curved and len(data) >= NETWORK_ROWS)
