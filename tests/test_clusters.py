@@ -1,4 +1,4 @@
-"""Refits and sweeps give the same answers on Dask and Ray. Each is tested if it is installed, on a local cluster."""
+"""Fits, refits and sweeps give the same answers on a local Dask or Ray cluster, whichever is installed."""
 
 import joblib
 import pytest
@@ -37,7 +37,7 @@ def ray(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["dask", "ray"])
-def test_refits_and_a_sweep(backend, request, tmp_path):
+def test_a_fit_refits_and_a_sweep(backend, request, tmp_path):
     request.getfixturevalue(backend)
     table = named_scm("triangle_linear").sample(400, random_state=0)
 
@@ -45,9 +45,10 @@ def test_refits_and_a_sweep(backend, request, tmp_path):
         return Answer(order=list(problem.table)[::-1])
 
     def answers(jobs):
-        model = FiP(progress=False, effort=0.2).fit(table, order=list(table))
+        model = FiP(progress=False, effort=0.2, n_jobs=jobs).fit(table, order=list(table))
         options = {"quick": True, "out": tmp_path / str(jobs), "jobs": jobs, "progress": False}
         return [
+            model.sample(50, random_state=0),
             model.edge_frequencies(10, n_jobs=jobs),
             model.effect("x3", {"x1": 1.0}, {"x1": 0.0}, resamples=10, n_jobs=jobs),
             run("order", methods=[backwards, "r2_sort"], **options)[["method", "status", "tos"]],

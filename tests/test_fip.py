@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 
+import joblib
 import matplotlib as mpl
 import networkx as nx
 import numpy as np
@@ -16,6 +17,7 @@ import torch
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from threadpoolctl import threadpool_limits
 
 from fip_nb import FiP, Knowledge, TableWarning, infer_order
 from fip_nb.estimator import stages
@@ -333,3 +335,15 @@ def test_progress_is_shown_only_when_asked(linear, capsys):
     assert "Order" in capsys.readouterr().err
     FiP(progress=False).fit(linear[1])
     assert capsys.readouterr() == ("", "")
+
+
+def test_workers_give_the_same_model(monkeypatch):
+    monkeypatch.setattr("fip_nb.learn.training.BLOCK_QUERIES", 2)
+    table = random_scm("RFF OUT", 7, random_state=1000).sample(1500, random_state=0)
+    with threadpool_limits(1), joblib.parallel_config(backend="loky", inner_max_num_threads=1):
+        alone, shared = (FiP(effort=0.5, n_jobs=n_jobs).fit(table) for n_jobs in (1, 2))
+    assert alone.columns_["mechanism"].str.contains("network|transformer").sum() > 2
+    assert_frame_equal(alone.edge_scores_, shared.edge_scores_, check_exact=True)
+    assert_frame_equal(*(model.sample(200, random_state=0) for model in (alone, shared)), check_exact=True)
+    with pytest.raises(ValueError, match="`n_jobs` must be"):
+        FiP(n_jobs=0).fit(table)

@@ -27,9 +27,9 @@ MAY_IMPORT = {
     "table": set(),
     "knowledge": {"table"},
     "scm": {"attention", "files"},
-    "learn": {"scm", "basis", "devices"},
+    "learn": {"scm", "basis", "devices", "jobs"},
     "order": {"simulate", "basis", "files"},
-    "queries": {"scm", "learn", "table", "basis", "jobs"},
+    "queries": {"scm", "learn", "order", "table", "basis", "jobs"},
     "estimator": {
         "scm",
         "learn",

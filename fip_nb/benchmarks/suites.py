@@ -16,7 +16,7 @@ from .tasks import REAL, Task
 from ..learn.data import ADDITIONS
 from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
 
-# %% ../../nbs/api/benchmarks/04_suites.ipynb #bc799c37
+# %% ../../nbs/api/benchmarks/04_suites.ipynb #96a9ab57
 METHODS = {method.name: method for method in OWN + PEERS}
 SIZES, OUT, POSTER = (10, 20, 50), ("LIN OUT", "RFF OUT"), FAMILIES[:4]
 
@@ -53,6 +53,9 @@ SUITES = {
     "true_order": Suite(_random(POSTER, given="order") + _named(C_SUITE, 10, "order"), _FITS),
     "true_graph": Suite(_random(POSTER, given="graph") + _named(C_SUITE, 10, "graph"), [*_FITS, "dowhy"]),
     "end_to_end": Suite(_random(OUT), [*_GRAPHS, "golem", "dag_gnn", "gran_dag"]),
+    "nonlinear": Suite(_random(["RFF OUT"], [10, 20]), ["fip", "resit", "dagma_mlp"]),
+    "paper": Suite(_random(["RFF OUT"], [10], given="order"), ["fip", "fip_paper_whole"]),
+    "attention": Suite(_random(["RFF OUT"], [10, 20], given="graph"), ["fip", "fip_mlp"]),
     "triangle": Suite(_named([name for name in NAMED if name not in C_SUITE], 20, "order"), [*_FITS, "causal_nf"]),
     "wide": Suite(_random(OUT, [100], seeds=1), _GRAPHS),
     "iscm": Suite(_random(OUT, iscm=True), _GRAPHS),

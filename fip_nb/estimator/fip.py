@@ -26,7 +26,7 @@ from .experiments import less_unruly, warn_of_experiments
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
-# %% ../../nbs/api/estimator/07_fip.ipynb #d74009b0
+# %% ../../nbs/api/estimator/07_fip.ipynb #6e430fe2
 class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     """A structural causal model, learned from a table as a fixed point.
 
@@ -48,6 +48,9 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         The most epochs of the paper's preset.
     without
         For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
+    n_jobs
+        joblib's number of workers, among which a fit shares out the variables. Starting them takes a few seconds, so
+        it pays on wide tables. Their number does not change the model, though torch's threads change its rounding.
     """
 
     _fitted: fitted.Fitted
@@ -63,6 +66,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         effort: float = 1.0,
         max_epochs: int = 1000,
         without: Iterable[str] = (),
+        n_jobs: int | None = None,
     ) -> None:
         self.random_state = random_state
         self.device = device
@@ -72,6 +76,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         self.effort = effort
         self.max_epochs = max_epochs
         self.without = without
+        self.n_jobs = n_jobs
 
     def fit(
         self,

@@ -28,7 +28,7 @@ from ..scm.support import Continuum, Grid, Support
 from ..table import Column, Schema
 from ..table.frames import labelled
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #d9295ea4
+# %% ../../nbs/api/estimator/01_fitted.ipynb #12889fed
 class Settings(TypedDict):
     """The estimator's parameters at the time of a fit, checked, as JSON values."""
 
@@ -40,6 +40,7 @@ class Settings(TypedDict):
     effort: float
     max_epochs: int
     without: Sequence[str]
+    n_jobs: int | None
 
 
 def domain_of(column: Column, spread: bool | None) -> Domain:
@@ -226,7 +227,7 @@ class Fitted:
         noise = torch.stack([family.residual(given, value) for family, given, value in self.scm.conditionals(x)], dim=1)
         return pd.DataFrame(self.widen(noise).numpy() * [c.scale for c in schema.columns], index, schema.header)
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #cb51247a
+# %% ../../nbs/api/estimator/01_fitted.ipynb #91d82963
 VERSION = 2
 _CONSTRAINTS = ("before", "required", "allowed")
 
@@ -248,7 +249,7 @@ def save(fitted: Fitted, path: files.FilePath, *, rows: bool) -> None:
     content = {
         "experiments": [each[1:] for each in study.experiments],
         "schema": study.schema.to_json(),
-        "settings": fitted.settings,
+        "settings": {name: value for name, value in fitted.settings.items() if name != "n_jobs"},
         "order": fitted.order,
         "spreads": list(study.spreads.items()),
         "scm": description,
@@ -270,4 +271,5 @@ def load(path: files.FilePath) -> Fitted:
         parts = files.section(tensors, "scm.")
         scm = from_format_1(parts) if version == 1 else storage.unpack(content["scm"], parts)
         ordering = Ordering(content["order"], tensors["confidence"], tensors.get("precedence"))
-        return Fitted(study, content["settings"], ordering, tensors["graph"], tensors["scores"], scm)
+        settings = content["settings"] | {"n_jobs": None}  # That belongs to a machine, not to a model.
+        return Fitted(study, settings, ordering, tensors["graph"], tensors["scores"], scm)

@@ -21,7 +21,7 @@ from .stages import Settings, as_count, find_order, fit_graph, fit_order, search
 from ..jobs import results_of
 from ..table import minimum_rows
 
-# %% ../../nbs/api/estimator/03_resampling.ipynb #ecc1e5d8
+# %% ../../nbs/api/estimator/03_resampling.ipynb #19f44360
 def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     table, settings = fitted.study.table, fitted.settings
     seed = (settings["random_state"] + 1_000_003 * (number + 1)) % 2**63
@@ -29,6 +29,7 @@ def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     return halved(fitted.study.take(rows), seed), settings | {
         "random_state": seed,
         "progress": False,
+        "n_jobs": 1,
         "effort": settings["effort"] / 2,
     }
 

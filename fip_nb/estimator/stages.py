@@ -33,7 +33,7 @@ from ..learn.search import find_graph
 from ..table import Schema, read_table
 from ..table.experiments import describe_with, read_experiments
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #bc8c37fa
+# %% ../../nbs/api/estimator/02_stages.ipynb #5f287a4d
 def as_seed(random_state: Any) -> int:
     """An integer seed from an integer, a numpy generator or None, which asks for a fresh one."""
     if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**63:
@@ -61,6 +61,9 @@ def check_settings(parameters: Mapping[str, Any]) -> Settings:
     optional = {*ADDITIONS, "refinement"}
     if isinstance(without, str) or not set(without) <= optional:
         raise ValueError(f"`without` must be a list of names from {sorted(optional)}, not {without!r}.")
+    n_jobs = parameters["n_jobs"]
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"`n_jobs` must be a number of workers, -1 for all of them, or None, not {n_jobs!r}.")
     return {
         "random_state": as_seed(parameters["random_state"]),
         "device": str(parameters["device"]),
@@ -70,6 +73,7 @@ def check_settings(parameters: Mapping[str, Any]) -> Settings:
         "effort": float(effort),
         "max_epochs": as_count(parameters["max_epochs"], "max_epochs"),
         "without": sorted(without),
+        "n_jobs": None if n_jobs is None else int(n_jobs),
     }
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #05ae6dee
@@ -152,7 +156,7 @@ def find_order(study: Study, settings: Settings) -> Ordering:
     with _bar(settings, "Order", total=len(study.columns), unit=" columns") as bar:
         return order_of(study, settings, bar.update)
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #3055c0b5
+# %% ../../nbs/api/estimator/02_stages.ipynb #a5233ee8
 def _permuted(matrix: Tensor, order: list[int]) -> Tensor:
     return matrix[order][:, order]
 
@@ -162,7 +166,8 @@ def _restored(matrix: Tensor, order: list[int]) -> Tensor:
 
 
 def _options(settings: Settings, bar: tqdm) -> Options:
-    return Options(settings["random_state"], settings["effort"], settings["without"], settings["device"], bar.update)
+    learning = settings["random_state"], settings["effort"], settings["without"]
+    return Options(*learning, settings["device"], bar.update, settings["n_jobs"])
 
 
 def _data(study: Study, settings: Settings, order: list[int], bar: tqdm) -> Data:

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Domain', 'ADDITIONS', 'ROUNDING', 'Numbers', 'Options', 'independent', 'triangular_factor', 'Data']
 
-# %% ../../nbs/api/learn/01_data.ipynb #33fa12b1
+# %% ../../nbs/api/learn/01_data.ipynb #c784b933
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import torch
@@ -18,7 +18,7 @@ from ..scm.family import Categorical
 from ..scm.fixed_point import slot_ranges
 from ..scm.support import Continuum, Support
 
-# %% ../../nbs/api/learn/01_data.ipynb #8f1ace2f
+# %% ../../nbs/api/learn/01_data.ipynb #ba12276d
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """A numeric column: its bounds, its possible values, and those on which rows pile up.
@@ -50,6 +50,11 @@ class Options:
     without: Collection[str] = ()
     device: str = "cpu"
     on_step: Callable[[], object] = lambda: None
+    n_jobs: int | None = 1
+
+    def __getstate__(self) -> dict:
+        """A worker cannot move its caller's progress bar."""
+        return vars(self) | {"on_step": Options.on_step}
 
     def generator(self) -> Generator:
         return torch.Generator().manual_seed(self.seed)
@@ -70,7 +75,7 @@ def triangular_factor(columns: Tensor) -> Tensor:
     """A small matrix whose columns have the same inner products as these, once centred."""
     return torch.linalg.qr(columns - columns.mean(dim=0), mode="r")[1]
 
-# %% ../../nbs/api/learn/01_data.ipynb #030ef7d7
+# %% ../../nbs/api/learn/01_data.ipynb #6f132ce9
 @dataclass(frozen=True, eq=False)
 class Data:
     """A float64 table `x` in causal order, with its rows in random order.
@@ -90,10 +95,15 @@ class Data:
     def __len__(self) -> int:
         return len(self.x)
 
+    def __getstate__(self) -> dict:
+        """What was worked out from the table is quicker to work out again than to send."""
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"cache": {}}
+
     def take(self, rows: Tensor | slice) -> "Data":
+        """These rows, laid out column by column, which is how they are read."""
         counts, filled = (None if mask is None else mask[rows] for mask in (self.counts, self.filled))
         places = torch.arange(len(self)) if isinstance(self.rows, slice) else self.rows
-        return replace(self, x=self.x[rows], counts=counts, filled=filled, rows=places[rows])
+        return replace(self, x=self.x.T[:, rows].contiguous().T, counts=counts, filled=filled, rows=places[rows])
 
     def shuffled(self) -> "Data":
         return replace(self.take(torch.randperm(len(self), generator=self.options.generator())), rows=slice(None))
@@ -110,7 +120,7 @@ class Data:
 
     @cached_property
     def inputs(self) -> Tensor:
-        return torch.cat([domain.slots(value) for domain, value in zip(self.domains, self.x.T)], dim=1)
+        return torch.cat([domain.slots(value).T for domain, value in zip(self.domains, self.x.T)]).T
 
     @cached_property
     def ranges(self) -> list[slice]:

@@ -6,12 +6,14 @@
 __all__ = ['BODY_ROWS', 'SPREAD_NATS', 'SPREAD_NATS_BESIDE_A_NETWORK', 'as_one_part', 'as_body', 'Plan', 'plan', 'finish',
            'fit_mechanisms']
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #c39eab9c
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #ab134b0c
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ..jobs import shared_out
 from .data import ROUNDING, Data, Numbers
 from .forms import Terms, has_structure, is_noiseless
 from .lines import least_squares, with_intercept
@@ -128,7 +130,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     amount = raw if entry.latent.equal(values) else draft(Amounts(data, entry.latent), parents, active)
     return Plan(parents, amount, entry.scale, spread=domain.spread)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #7ca9e432
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #5906350d
 SPREAD_NATS, SPREAD_NATS_BESIDE_A_NETWORK = 0.01, 0.03
 
 
@@ -182,11 +184,13 @@ def finish(plan: Plan, variable: int) -> Mechanism:
     return Mechanism(parents, family, location, log_spread, logits, splits, drift)
 
 
+def _plan_in(data: Data, graph: Tensor, variable: int) -> Plan:
+    data.options.on_step()
+    return plan(data.counting(variable), variable, graph[:, variable].nonzero()[:, 0].tolist())
+
+
 def fit_mechanisms(data: Data, graph: Tensor) -> FixedPoint:
     """The SCM with this `graph`, in which the cause is in the row."""
-    plans = []
-    for variable, is_parent in enumerate(graph.T):
-        plans.append(plan(data.counting(variable), variable, is_parent.nonzero()[:, 0].tolist()))
-        data.options.on_step()
+    plans = shared_out(partial(_plan_in, data, graph), range(len(graph)), data.options.n_jobs)
     add_networks(data, [each for plan in plans for each in (plan.amount, plan.choice) if each])
     return FixedPoint(tuple(finish(plan, variable) for variable, plan in enumerate(plans)))

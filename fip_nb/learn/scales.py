@@ -69,7 +69,7 @@ def matched_warp(marginal: Polyline, location: Tensor, spread: Tensor) -> Polyli
     z = torch.cat([marginal.xs, latent.xs.clamp(marginal.xs[0], marginal.xs[-1])]).unique()
     return Polyline(rising(latent(z)), rising(marginal(z)))
 
-# %% ../../nbs/api/learn/10_scales.ipynb #0f038694
+# %% ../../nbs/api/learn/10_scales.ipynb #a85be47e
 def _rounds(low: Tensor, high: Tensor, is_learned: bool) -> int:
     hidden = float((high - low).div(low.clamp(min=high.min()).std() + 1e-300).nan_to_num(1.0).clamp(max=1).mean())
     return 1 + 3 * is_learned + round(20 * hidden**2)
@@ -80,7 +80,7 @@ def latent_values(
 ) -> tuple[Scale, Tensor]:
     """A latent value for each row, and `scale`, whose warp is learned on the way if a `marginal` is given."""
     scale = scale if marginal is None else replace(scale, warp=marginal, name="learned")
-    start = scale.warp.inverse(values)
+    start, (distinct, which) = scale.warp.inverse(values), values.unique(return_inverse=True)
     location, spread = start.mean().expand(len(values)), start.std().clamp(min=1e-6)
     for number in range(_rounds(*scale.latent(values), marginal is not None)):
         if number:
@@ -90,7 +90,7 @@ def latent_values(
             centre, unit = location.mean(), (location.var() + spread**2).sqrt()
             location, spread = (location - centre) / unit, spread / unit
             scale = replace(scale, warp=matched_warp(marginal, location, spread))
-        low, high = scale.latent(values)
+        low, high = (end[which] for end in scale.latent(distinct))
         z = within((low - location) / spread, (high - location) / spread, uniform(generator, len(values)))
         start = torch.where(low < high, location + spread * z, low)
     return scale, start

@@ -5,19 +5,21 @@
 # %% auto #0
 __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN', 'LABEL_DISCOUNT', 'LEAST_SPREAD_SHARE', 'TEST_ROWS',
            'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'STRAIGHT_RATE', 'LINED_SHARE', 'GROWTH', 'ROUNDS', 'NEAR_BEST',
-           'TWIN_CORRELATION', 'edge_rate', 'log_size', 'Leftover', 'number_leftover', 'leftover', 'examine',
-           'inflation', 'Search', 'line_parents', 'is_straight', 'with_twins', 'grow', 'challenge', 'find_parents',
-           'find_graph']
+           'TWIN_CORRELATION', 'GLANCE_ROWS', 'GLANCE_STRICTNESS', 'GLANCE_SHARE', 'edge_rate', 'log_size', 'Leftover',
+           'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents', 'is_straight', 'with_twins',
+           'grow', 'challenge', 'find_parents', 'find_graph']
 
-# %% ../../nbs/api/learn/05_search.ipynb #321d2bef
+# %% ../../nbs/api/learn/05_search.ipynb #c3c53b00
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from ..jobs import shared_out
 from .data import ROUNDING, Data, Numbers
 from fip_nb.learn.independence import (
     Dependence,
@@ -128,7 +130,7 @@ def inflation(data: Data, variable: int) -> Tensor:
     share = (data.filled | data.filled[:, [variable]]).double().mean(dim=0)
     return (1 + share) / (1 - share).clamp(min=1e-3)
 
-# %% ../../nbs/api/learn/05_search.ipynb #300d4665
+# %% ../../nbs/api/learn/05_search.ipynb #b916f4db
 STRAIGHT_RATE = 0.003  # How often a true line is sent on to the stepwise search, which costs time and faint edges.
 LINED_SHARE = 0.9  # A line that explains this much has the right parents to start from. A poorer one has stand-ins.
 
@@ -205,7 +207,7 @@ def is_straight(search: Search, parents: list[int], fit: Smoother) -> bool:
     is_plain = not is_heavy(fit.residual(value[:, None]))
     return is_plain and not (margins > 1).any() and not search.hidden_pair(left, [], STRAIGHT_RATE)
 
-# %% ../../nbs/api/learn/05_search.ipynb #d1d278ee
+# %% ../../nbs/api/learn/05_search.ipynb #065ed54c
 GROWTH, ROUNDS = 3, 12  # A round adds up to three parents, or half as many as there are.
 NEAR_BEST = 8  # One with far less evidence than the best may be its shadow, and waits for the next round.
 TWIN_CORRELATION = 0.995  # Columns this alike, such as a setting and its sensor, are interchangeable in a regression.
@@ -236,10 +238,23 @@ def grow(search: Search, parents: list[int]) -> tuple[list[int], Tuning]:
     return parents, search.tuning(parents)
 
 
+GLANCE_ROWS, GLANCE_STRICTNESS = 1500, 3  # To pass a test this much stricter on these rows is neither chance nor echo.
+GLANCE_SHARE = 0.03  # A parent that came in with less would not pass it.
+
+
 def challenge(search: Search, parents: list[int], tuning: Tuning) -> list[int]:
+
+    glance = replace(search, data=search.data.head(GLANCE_ROWS), shares={})
+
+    def margin(on: Search, parent: int, leeway: float = 1.0) -> float:
+        fit = smoother(on.rows, [other for other in parents if other != parent], tuning)
+        return float(on.margins(leftover(on.rows, on.variable, fit), fit, [parent], leeway))
+
     def fails(parent: int) -> bool:
-        fit = smoother(search.rows, [other for other in parents if other != parent], tuning)
-        return bool(search.margins(leftover(search.rows, search.variable, fit), fit, [parent]) <= 1)
+        is_worth_it = len(search.rows) >= 3 * GLANCE_ROWS and search.shares.get(parent, 1) > GLANCE_SHARE
+        if is_worth_it and margin(glance, parent, 1 / GLANCE_STRICTNESS) > GLANCE_STRICTNESS:
+            return False
+        return margin(search, parent) <= 1
 
     by_chance = critical(search.rate) / len(search.rows)
     failed = [parent for parent in parents if parent not in search.required and fails(parent)]
@@ -262,13 +277,19 @@ def find_parents(search: Search) -> list[int]:
     parents = with_twins(search, grown)
     return sorted(challenge(search, parents, tuning if parents == grown else search.tuning(parents)))
 
-# %% ../../nbs/api/learn/05_search.ipynb #3373cf2e
+# %% ../../nbs/api/learn/05_search.ipynb #150abb80
+def _parents_and_shares(data: Data, allowed: Tensor, required: Tensor, variable: int) -> tuple[list[int], dict]:
+    known = (edges[:variable, variable].nonzero()[:, 0].tolist() for edges in (allowed, required))
+    search = Search(data.counting(variable), variable, next(known), next(known), edge_rate(len(allowed)))
+    return find_parents(search), search.shares
+
+
 def find_graph(data: Data, allowed: Tensor, required: Tensor) -> tuple[Tensor, Tensor]:
     """The graph, given the `allowed` and `required` edges, and the scores of the others. The cause is in the row."""
     graph, scores = required.clone(), torch.zeros_like(allowed, dtype=torch.float64)
-    for variable in (allowed.triu(1) & ~required).any(dim=0).nonzero()[:, 0].tolist():
-        known = (edges[:variable, variable].nonzero()[:, 0].tolist() for edges in (allowed, required))
-        search = Search(data.counting(variable), variable, next(known), next(known), edge_rate(len(allowed)))
-        graph[find_parents(search), variable] = True
-        scores[list(search.shares), variable] = scores.new_tensor(list(search.shares.values())).sqrt()
+    variables = (allowed.triu(1) & ~required).any(dim=0).nonzero()[:, 0].tolist()
+    found = shared_out(partial(_parents_and_shares, data, allowed, required), variables, data.options.n_jobs)
+    for variable, (parents, shares) in zip(variables, found):
+        graph[parents, variable] = True
+        scores[list(shares), variable] = scores.new_tensor(list(shares.values())).sqrt()
     return graph, scores * ~graph

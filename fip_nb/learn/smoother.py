@@ -6,9 +6,10 @@
 __all__ = ['HEAVY_KURTOSIS', 'FREEDOM_COST', 'FREQUENCY', 'MANY_WAVES', 'FEW_WAVES', 'CURVED_SHARE', 'Views', 'is_heavy',
            'orthonormal', 'rank_waves', 'number_views', 'views', 'Smoother', 'Tuning', 'tune', 'smoother']
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #0778c807
+# %% ../../nbs/api/learn/03_smoother.ipynb #79c5e4b6
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -66,7 +67,7 @@ def views(data: Data, variable: int) -> Views:
             data.cache["views", variable] = Views(centred[:kept], centred[:kept], freedom)
     return data.cache["views", variable]
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #8b215056
+# %% ../../nbs/api/learn/03_smoother.ipynb #d4c78c13
 _RIDGES = torch.logspace(-6, 1, 15, dtype=torch.float32)  # Per row.
 FREEDOM_COST = 1.2  # Plain cross-validation charges 1 per degree of freedom, and now and then overfits badly.
 
@@ -76,21 +77,28 @@ class Smoother:
 
     def __init__(self, line: Tensor, curved: Tensor | None = None) -> None:
         self.frame = torch.linalg.qr(with_intercept(line))[0]
-        frame, n = self.frame.float(), len(line)
-        curved = frame[:, :0] if curved is None else torch.addmm(curved, frame, frame.T @ curved, alpha=-1)
-        variances, directions = torch.linalg.eigh((curved.T @ curved).double())
+        frame, n = self.frame.T.float(), len(line)
+        own = frame[:0] if curved is None else torch.addmm(curved.T, (frame @ curved).T, frame, alpha=-1)
+        variances, axes = torch.linalg.eigh((own @ own.T).double())
         usable = variances > 1e-6 * variances[-1:].clamp(min=n / 10)
-        self.directions = curved @ (directions[:, usable] * variances[usable].rsqrt()).float()  # The strongest is last.
+        self.directions = ((axes[:, usable] * variances[usable].rsqrt()).T.float() @ own).T  # The strongest is last.
         self.shrinkage = variances[usable].float() / (variances[usable].float() + n * _RIDGES[:, None])
 
     def _fit(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        left = torch.addmm(targets.double(), self.frame, self.frame.T @ targets.double(), alpha=-1)
-        unit = left.square().sum(dim=0).sqrt().clamp(min=1e-300)
-        coordinates = self.directions.T @ (left / unit).float()
-        errors = 1 - (self.shrinkage * (2 - self.shrinkage)) @ coordinates.square()
-        freedom = len(left) - self.frame.shape[1] - FREEDOM_COST * self.shrinkage.sum(dim=1, keepdim=True)
-        shrinkage = self.shrinkage[(errors / freedom.clamp(min=0.1).square()).argmin(dim=0)].T
-        return left - unit * (self.directions @ (coordinates * shrinkage)), shrinkage
+        """The residuals, and the position of each target's ridge."""
+        wanted = targets.T.contiguous().double()
+        left = torch.addmm(wanted, wanted @ self.frame, self.frame.T, alpha=-1)
+        unit = torch.linalg.vector_norm(left, dim=1, keepdim=True).clamp(min=1e-300)
+        coordinates = (left / unit).float() @ self.directions
+        errors = 1 - (self.shrinkage * (2 - self.shrinkage)) @ coordinates.T.square()
+        freedom = len(targets) - self.frame.shape[1] - FREEDOM_COST * self.shrinkage.sum(dim=1, keepdim=True)
+        ridges = (errors / freedom.clamp(min=0.1).square()).argmin(dim=0)
+        return (left - unit * ((coordinates * self.shrinkage[ridges]) @ self.directions.T)).T, ridges
+
+    @cached_property
+    def _leverages(self) -> Tensor:
+        """Each row's leverage under each ridge, `(ridges, n)`."""
+        return self.frame.T.square().sum(dim=0) + self.shrinkage @ self.directions.T.square()
 
     def residual(self, targets: Tensor) -> Tensor:
         """What the fit leaves of the `(n, k)` targets."""
@@ -98,11 +106,11 @@ class Smoother:
 
     def left_out(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """What a fit to the other rows leaves of each row, and the row's leverage."""
-        residual, shrinkage = self._fit(targets)
-        leverage = self.frame.square().sum(dim=1, keepdim=True) + self.directions.square() @ shrinkage
+        residual, ridges = self._fit(targets)
+        leverage = self._leverages[ridges].T
         return residual / (1 - leverage).clamp(min=0.05), leverage
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #dc2155e2
+# %% ../../nbs/api/learn/03_smoother.ipynb #12abf33e
 FREQUENCY = 1.8  # The typical length of w, for inputs of unit variance: about one bump per two standard deviations.
 MANY_WAVES, FEW_WAVES, CURVED_SHARE = 256, 48, 0.15  # Many, if waves explain this share of what a line leaves.
 
@@ -114,14 +122,14 @@ class Tuning(NamedTuple):
     waves: int
 
 
-def _phases(data: Data, bends: dict[int, float], count: int) -> tuple[Tensor, Tensor]:
-    """`w . x + b` for `count` waves, and their `w`."""
+def _phases(data: Data, bends: dict[int, float], count: int, n: int) -> tuple[Tensor, Tensor]:
+    """`w . x + b` for `count` waves on the first `n` rows, `(count, n)`, and their `w`."""
     values, generator = [views(data, parent).values for parent in bends], torch.Generator().manual_seed(0)
     widths = torch.tensor([bend for bend, rows in zip(bends.values(), values) for _ in rows], dtype=torch.float32)
     lengths, offsets = torch.rand(2, count, dtype=torch.float32, generator=generator)
     frequency = torch.randn(len(widths), count, dtype=torch.float32, generator=generator) * (0.4 + lengths)
     frequency *= (widths * FREQUENCY / math.hypot(*bends.values()))[:, None]
-    return torch.addmm(2 * math.pi * offsets, torch.cat(values).T, frequency), frequency
+    return torch.addmm(2 * math.pi * offsets[:, None], frequency.T, torch.cat(values)[:, :n]), frequency
 
 
 def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
@@ -131,15 +139,19 @@ def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
         return Tuning(bends, FEW_WAVES // 2)
     line, count = Smoother(data.inputs[:n, data.slots(parents)]), max(1, min(128, n // 4))
     left, sizes = line.residual(target[:n]), [len(views(data, parent).values) for parent in parents]
+    frame, left = line.frame.T.float(), (left / left.abs().max().clamp(min=1e-300)).float()
     for _ in range(2):
-        phases, frequency = _phases(data, bends, count)
-        waves = line.residual(phases[:n].cos())
-        weights = torch.linalg.solve(waves.T @ waves + torch.eye(count), waves.T @ left)
-        slopes = phases[:n].sin().double() @ (weights[:, :, None] * frequency.T[:, None]).flatten(1)
-        variation = slopes.var(dim=0).view(-1, sum(sizes)).sum(dim=0)
+        phases, frequency = _phases(data, bends, count, n)
+        waves = phases.cos()
+        waves.addmm_(waves @ frame.T, frame, alpha=-1)
+        weights = torch.linalg.solve((waves @ waves.T).double() + torch.eye(count), (waves @ left).double()).float()
+        slopes = (frequency[:, None] * weights.T).flatten(0, 1) @ phases.sin_()
+        variation = slopes.var(dim=1).view(sum(sizes), -1).sum(dim=1)
         own = torch.stack([part.mean() for part in variation.split(sizes)]).sqrt().clamp(min=1e-30)
         bends = dict(zip(parents, (own / own.norm()).clamp(min=0.03).tolist()))
-    is_curved = (left - waves @ weights).square().sum() / (n - count / 2) < (1 - CURVED_SHARE) * left.square().sum() / n
+    is_curved = (left - waves.T @ weights).square().sum() / (n - count / 2) < (
+        1 - CURVED_SHARE
+    ) * left.square().sum() / n
     return Tuning(bends, MANY_WAVES if is_curved else FEW_WAVES)
 
 
@@ -148,7 +160,8 @@ def smoother(data: Data, parents: Sequence[int], tuning: Tuning) -> Smoother:
     if not parents:
         return Smoother(data.inputs[:, :0])
     count = max(1, min(tuning.waves, len(data) // 4, 24 * len(parents) ** 2))
-    waves = _phases(data, {parent: tuning.bends[parent] for parent in parents}, count)[0].cos_() * (2 / count) ** 0.5
+    bends = {parent: tuning.bends[parent] for parent in parents}
+    waves = _phases(data, bends, count, len(data))[0].cos_().mul_((2 / count) ** 0.5)
     numbers = [parent for parent in parents if isinstance(data.domains[parent], Numbers)]
-    curves = [views(data, parent).curves.T * (0.05 / len(parents) ** 0.5) for parent in numbers]
-    return Smoother(data.inputs[:, data.slots(parents)], torch.cat([waves, *curves], dim=1))
+    curves = [views(data, parent).curves * (0.05 / len(parents) ** 0.5) for parent in numbers]
+    return Smoother(data.inputs[:, data.slots(parents)], torch.cat([waves, *curves]).T)

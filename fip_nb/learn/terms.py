@@ -6,9 +6,10 @@
 __all__ = ['CROWDED_SLOTS', 'CROWDED_ROWS', 'ACTIVE_RATE', 'LEAST_KEPT', 'HINT_RATE', 'WHOLE_NATS', 'NETWORK_ROWS',
            'NETWORK_NATS', 'active_parents', 'idle_ridge', 'Draft', 'draft', 'add_networks']
 
-# %% ../../nbs/api/learn/09_terms.ipynb #54cacb22
+# %% ../../nbs/api/learn/09_terms.ipynb #95e7654f
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -51,7 +52,7 @@ def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]
     kept = (1 - weights[is_idle].numel() / statistic.clamp(min=1e-9)).clamp(min=LEAST_KEPT)
     return is_idle * (1 / kept - 1) * (response.weights(without) @ (design - design.mean(dim=0)).square())
 
-# %% ../../nbs/api/learn/09_terms.ipynb #c6f3d8bd
+# %% ../../nbs/api/learn/09_terms.ipynb #7888973a
 HINT_RATE = 0.05  # A mere hint of structure opens the dictionary, which has a test of its own.
 WHOLE_NATS = 3.0  # A whole form must be 20 times as likely as the line, after paying for its weights.
 NETWORK_ROWS, NETWORK_NATS = 300, 0.05  # With this many rows, a curve worth this much per row gets the network.
@@ -89,8 +90,14 @@ def _cost(response: Amounts | Choices, terms: Terms) -> float:
 
 def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: Tensor) -> Draft:
     data, straight = response.data, line(response.data.inputs)
-    fit = smoother(data, active, tune(data, active, response.residual(straight).values[:, :8]))
-    whole = (terms for terms in _whole_forms(response, line) if not has_structure(response, terms, active, fit))
+    fit = cache(lambda: smoother(data, active, tune(data, active, response.residual(straight).values[:, :8])))
+
+    def falls_short(terms: Terms) -> bool:
+        """The smoother doubles the looks and costs the most, so it waits for the others."""
+        is_plain = has_structure(response, terms, active, rate=forms.STRUCTURE_RATE / 2)
+        return is_plain or has_structure(response, terms, active, fit())
+
+    whole = (terms for terms in _whole_forms(response, line) if not falls_short(terms))
     best = min(whole, key=lambda terms: _cost(response, terms), default=None)
     if best and _cost(response, best) >= _cost(response, (line,)) - WHOLE_NATS:
         best = None
@@ -100,7 +107,7 @@ def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: T
     if best and _cost(response, best) < _cost(response, terms) - WHOLE_NATS:
         return Draft(response, active, line, best)
     gain = (response.loss(straight) - response.loss(total(terms, data.inputs))).mean()
-    is_curved = bool(gain > NETWORK_NATS) or has_structure(response, terms, active, fit)
+    is_curved = bool(gain > NETWORK_NATS) or falls_short(terms)
     return Draft(response, active, line, terms, is_curved and len(data) >= NETWORK_ROWS)
 
 
@@ -118,7 +125,7 @@ def draft(response: Amounts | Choices, parents: list[int], active: list[int]) ->
         return Draft(response, active, line, (line,))
     return _curved(response, line, active, ridge)
 
-# %% ../../nbs/api/learn/09_terms.ipynb #6394c64d
+# %% ../../nbs/api/learn/09_terms.ipynb #dc44b32b
 def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs: int) -> tuple[Objective, Tensor]:
     """What a network must add to the lines of `drafts`, and what their closed forms add."""
     n, q = len(data), len(drafts)
@@ -143,7 +150,10 @@ def _lead(objective: Objective, new: Tensor, old: Tensor) -> Tensor:
 
 def _train(data: Data, drafts: Sequence[Draft]) -> None:
     mask = torch.stack([torch.isin(data.owner, torch.tensor(each.active)) for each in drafts])
-    widths, trainer = [each.line.weights.shape[1] for each in drafts], Trainer(data.inputs.float(), data.options)
+    widths, trainer = (
+        [each.line.weights.shape[1] for each in drafts],
+        Trainer(data.inputs.float().contiguous(), data.options),
+    )
     errors = (each.response.values - each.line(each.response.data.inputs)[:, 0] for each in drafts)
     scales = [float(e.std()) if isinstance(each.response, Amounts) else 1.0 for each, e in zip(drafts, errors)]
     objective, rivals = _objective(data, drafts, scales, max(widths))
