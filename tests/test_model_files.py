@@ -12,7 +12,7 @@ from fip_nb import FiP
 
 MODELS = Path(__file__).parent / "models"
 # A cause and an effect in each file.
-PAIRS = {"format_1": ("dose", "level"), "format_1_bounds": ("x", "amount")}
+PAIRS = {"format_1": ("dose", "level"), "format_1_bounds": ("x", "amount"), "format_2": ("dose", "balance")}
 pytestmark = pytest.mark.filterwarnings("ignore::fip_nb.TableWarning")
 
 

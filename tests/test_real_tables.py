@@ -154,7 +154,7 @@ def test_an_ill_conditioned_table():
 def test_a_nonlinear_table_from_nothing():
     scm, table = draw(100, "RFF OUT", 8, 4000)
     model = fit(table)
-    assert f1(model.graph_, scm.graph) > 0.81 and counterfactual_error(model.counterfactual, scm, table) < 0.13
+    assert f1(model.graph_, scm.graph) > 0.94 and counterfactual_error(model.counterfactual, scm, table) < 0.012
 
 
 def test_a_million_rows():
@@ -167,14 +167,15 @@ def test_a_million_rows():
 def test_two_hundred_columns():
     scm, table = draw(100, "LIN OUT", 200, 4000)
     model = fit(table)
-    assert tos(model.order_, scm.graph) > 0.88 and model.sample(10).shape == (10, 200)
+    assert tos(model.order_, scm.graph) > 0.93 and model.sample(10).shape == (10, 200)
 
 
 @pytest.mark.skipif(not datasets.available("sachs"), reason="the Sachs file is not in FIP_DATA_HOME or the cache")
 def test_sachs():
-    table, _ = datasets.load_sachs()
+    table, truth = datasets.load_sachs()
     model = fit(table)
-    assert nx.is_directed_acyclic_graph(model.graph_) and nx.Graph(model.graph_).has_edge("raf", "mek")
+    assert f1(model.graph_, truth) > 0.4
+    assert np.mean([nx.Graph(truth).has_edge(*edge) for edge in model.graph_.edges]) >= 0.8
     assert (model.sample(20_000, random_state=0) > 0).all(axis=None)
 
 
@@ -185,3 +186,10 @@ def test_the_raw_light_tunnel_file_leads_to_an_order():
         order = infer_order(raw)
     assert any("table.drop(columns=['timestamp', 'counter'])" in str(warning.message) for warning in caught)
     assert all(order.index("red") < order.index(sensor) for sensor in truth.successors("red"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not datasets.available("light_tunnel"), reason="the file is not in FIP_DATA_HOME or the cache")
+def test_the_light_tunnel():
+    table, truth = datasets.load_light_tunnel()
+    assert f1(fit(table).graph_, truth) > 0.75

@@ -28,7 +28,7 @@ def write_readme(root: Path) -> None:
             if "image/png" in data:
                 (root / PICTURE).parent.mkdir(exist_ok=True)
                 (root / PICTURE).write_bytes(base64.b64decode(data["image/png"]))
-                blocks.append(f"![A causal graph and a dose–response curve learned by FiP]({PICTURE})")
+                blocks.append(f"![A causal graph learned by FiP]({PICTURE})")
             elif "text/markdown" in data:
                 blocks.append(data["text/markdown"])
             else:

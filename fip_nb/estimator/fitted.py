@@ -140,7 +140,7 @@ class Study:
         emptied = tuple(each._replace(rows=each.rows[:0].clone()) for each in self.experiments)
         return replace(self, rows=None, counts=None, gaps=None, experiments=emptied)
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #cf067251
+# %% ../../nbs/api/estimator/01_fitted.ipynb #8d374b54
 class Ordering(NamedTuple):
     """The varying columns, causes first, and how sure that order is.
 
@@ -206,14 +206,15 @@ class Fitted:
         schema, generator = self.study.schema, torch.Generator().manual_seed(seed)
         is_whole = isinstance(do, Mapping) and any(callable(v) or pd.api.types.is_list_like(v) for v in do.values())
         size = n if is_whole else min(n, max(1, BLOCK_CELLS // self.scm.slots[-1].stop))
-        interventions, columns = schema.interventions(do, size), [list[pd.Series]() for _ in schema.columns]
+        interventions, columns = schema.interventions(do, size), dict[int, pd.Series]()
         for start in range(0, n, size):
             x = self.scm.sample(size, self.narrow(interventions), generator)
             block = schema.decode(self.widen(x), interventions=interventions)[: n - start]
-            for position, pieces in enumerate(columns):
-                pieces.append(block.iloc[:, position].copy())
-        joined = {position: pd.concat(columns.pop(0), ignore_index=True) for position in range(len(columns))}
-        return labelled(joined, schema.header)
+            for position, (_, piece) in enumerate(block.items()):
+                if not start:
+                    columns[position] = pd.Series(piece.array[:1].repeat(n), dtype=piece.dtype, copy=False)
+                columns[position].iloc[start : start + size] = piece.array
+        return labelled(columns, schema.header)
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
         schema, (x, index) = self.study.schema, self.encode(rows, gaps=True)

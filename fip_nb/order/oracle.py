@@ -66,13 +66,13 @@ class Reader:
         leaf |= {name: self.singles[name][columns] for name in WHOLE_TABLE_CLUES if name in self.singles}
         return leaf, {"direction": directions(edges).asinh(), "direction in the whole table": at_first}
 
-# %% ../../nbs/api/order/11_oracle.ipynb #a39a56c9
+# %% ../../nbs/api/order/11_oracle.ipynb #a00464be
 FIRST_LEAVES = 6  # Enough for a median, and the peeling reuses these steps.
 
 
 def signs_of(reader: Reader) -> Named:
     """The signs of fit, from the residual network's `reader`."""
-    columns, left_over, faint = list(reader.all), [], faint_columns(reader.singles)
+    columns, left_over, faint = list(reader.all), list[Tensor](), faint_columns(reader.singles)
     while len(columns) > 1 and len(left_over) < FIRST_LEAVES:
         leaves, _, singles = reader.vote(columns)
         leaf = int(leaves.argmax())
