@@ -220,3 +220,17 @@ def test_refusals():
         fit(table, (rows.assign(a=50), ["a"]), bounds={"a": (-10, 10)})
     with pytest.raises(ValueError, match="`experiments.0.` has an infinite value"):
         fit(table, (rows.assign(b=np.inf), ["a"]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shifted_treatment_whose_causes_are_all_hidden_is_not_taken_for_a_randomised_one(seed):
+    rng = np.random.default_rng(seed)
+
+    def draw(n, shift):
+        hidden, own, noise = rng.normal(size=(3, n))
+        t = hidden + own + shift
+        return pd.DataFrame({"t": t, "y": t + 2 * hidden + noise})
+
+    model = quietly(fit, draw(3000, 0), (draw(500, 2), ["t"]))
+    answer = quietly(model.effect, "y", {"t": 1}, {"t": 0})
+    assert answer.attrs["method"] == "instrument" and abs(answer.effect.item() - 1) < 0.2

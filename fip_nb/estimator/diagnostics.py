@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
-           'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions', 'diagnose']
+           'MOST_CUTS', 'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions', 'diagnose']
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #30ba6a05
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #8afd79e8
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,10 +26,10 @@ from .report import Diagnosis, is_noiseless, number_of
 from .stages import fit_graph, fit_order
 from ..learn.independence import Dependence, as_residual, chi_squared, dependence, features, look
 from ..learn.smoother import Views, rank_waves
-from ..scm.fixed_point import Mechanism
+from ..scm.fixed_point import FixedPoint, Mechanism
 from ..scm.terms import Bend, Curve, Line
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #6421f780
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #4bce5e02
 ALARM_RATE = 0.02  # Shared among all the tests of one kind.
 DEPENDENCE, HARD_DEPENDENCE = 0.005, 0.04
 MEAN_GAP, FINE_MEAN_GAP = 0.1, 0.25  # In standard deviations of the noise. Little noise shows up any fit's errors.
@@ -59,6 +59,17 @@ def _is_hard(mechanism: Mechanism, noise: Tensor) -> bool:
     number = number_of(mechanism)
     is_shaped = number is not None and bool(mechanism.parents) and number.scale.name == "learned"
     return is_shaped or is_curved and (len(mechanism.parents) > 1 or bool(noise.std() < LITTLE_NOISE))
+
+
+MOST_CUTS = (
+    2  # Along numeric parents. A noise that needs more changes its shape all the way, as a reversed edge's does.
+)
+
+
+def _is_reshaped(mechanism: Mechanism, scm: FixedPoint) -> bool:
+    """Whether the noise was made to look independent only by cutting it into many groups."""
+    numeric = {scm.slots[parent].start for parent in mechanism.parents if number_of(scm.mechanisms[parent])}
+    return sum(split.slot in numeric for split in mechanism.splits) > MOST_CUTS
 
 
 def _alarms(found: Dependence, floor: Tensor, tested: Tensor) -> Tensor:
@@ -157,7 +168,7 @@ def open_directions(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
             listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
             yield Finding(kind, sorted({v for edge in edges for v in edge}), ", ".join(listed))
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #f6cd29a7
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #9135c31a
 def diagnose(fitted: Fitted) -> Diagnosis:
     """Run every check on the training rows, or on a random 20,000 of them."""
     scm, d, generator = fitted.scm, len(fitted.order), torch.Generator().manual_seed(0)
@@ -178,7 +189,8 @@ def diagnose(fitted: Fitted) -> Diagnosis:
     on_parents, on_noises = dependences(noise, torch.cat([x, means], dim=1)), dependences(noise, noise)
     distance, chance = ks_2samp(x.numpy().round(9), generated.numpy().round(9), method="asymp")[:2]
 
-    dependent = _alarms(on_parents, floor[:, None], is_input).any(dim=1).nonzero()[:, 0].tolist()
+    is_reshaped = torch.tensor([_is_reshaped(mechanism, scm) for mechanism in scm.mechanisms])
+    dependent = (_alarms(on_parents, floor[:, None], is_input).any(dim=1) | is_reshaped).nonzero()[:, 0].tolist()
     pairs = _alarms(on_noises, torch.maximum(floor, floor[:, None]), is_pair.triu()).nonzero().tolist()
     differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / d)).tolist()
     findings = [
