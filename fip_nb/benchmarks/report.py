@@ -48,7 +48,7 @@ def collect(*suites: str, methods: Sequence[str] | None = None, folder: str | Pa
         for task, name in dict.fromkeys(planned)
     )
 
-# %% ../../nbs/api/benchmarks/09_report.ipynb #8d4dea43
+# %% ../../nbs/api/benchmarks/09_report.ipynb #f87f0a9c
 def _count(runs: pd.DataFrame) -> str:
     counts = runs["status"].value_counts()
     failed = "".join(
@@ -80,7 +80,9 @@ def table(runs: pd.DataFrame, score: str, *, columns: str | list[str] = "case", 
         column: {method: _cell(own, score, median) for method, own in group.groupby("method")}
         for column, group in runs.groupby(columns, sort=False)
     }
-    frame = pd.DataFrame(cells, index=list(runs["method"].unique())).fillna("").rename_axis(columns=columns)
+    frame = (
+        pd.DataFrame(cells, index=list(runs["method"].unique())).astype(object).fillna("").rename_axis(columns=columns)
+    )
     return frame[(frame != "").any(axis="columns")]
 
 
