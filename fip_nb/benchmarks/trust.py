@@ -19,7 +19,7 @@ from ..simulate import SCM, Equation, random_scm
 from ..simulate.families import fourier
 from ..simulate.scm import laplace
 
-# %% ../../nbs/api/benchmarks/16_trust.ipynb #087c89f0
+# %% ../../nbs/api/benchmarks/16_trust.ipynb #8e7af970
 ROWS = 2000
 
 
@@ -30,11 +30,10 @@ def sound(family: str, seed: int, intervals: bool) -> Case:
     model, covered = FiP(progress=False).fit(table), []
     for cause, effect in list(scm.graph.edges)[: 3 * intervals]:
         high, low = ({cause: value} for value in table[cause].quantile([0.75, 0.25]))
-        truth = (scm.sample(50_000, do=high, random_state=0) - scm.sample(50_000, do=low, random_state=0))[
-            effect
-        ].mean()
-        answer = model.effect(effect, high, low, resamples=8).iloc[0]
-        covered.append(bool(answer["lower"] <= truth <= answer["upper"]))
+        above, below = (scm.sample(50_000, do=do, random_state=0)[effect].mean() for do in (high, low))
+        with warnings.catch_warnings(action="ignore", category=TableWarning):
+            answer = model.effect(effect, high, low, resamples=8).iloc[0]
+        covered.append(bool(answer["lower"] <= above - below <= answer["upper"]))
     is_right = set(model.graph_.edges) == set(scm.graph.edges)
     return {"alarm": not model.diagnose().ok, "right graph": is_right, "covered": covered}
 
