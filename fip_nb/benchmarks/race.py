@@ -25,7 +25,7 @@ from .studies import Case, run_study
 from ..learn.training import BLOCK_QUERIES
 from ..simulate import random_scm
 
-# %% ../../nbs/api/benchmarks/17_race.ipynb #941532f9
+# %% ../../nbs/api/benchmarks/17_race.ipynb #59f7d316
 class Contender(NamedTuple):
     """Python statements, which may read `table`, `tiers` and the true `graph`, and the cores that they may use."""
 
@@ -42,7 +42,6 @@ def _fip(n_jobs: str = "", cores: int = 1) -> Contender:
 CONTENDERS = {
     "FiP": _fip(),
     "earlier release": _fip(),
-    "FiP, two threads": _fip(cores=2),
     "FiP, two workers": _fip("n_jobs=2", cores=2),
     "DoWhy, given the graph": Contender(
         "from dowhy import gcm; gcm.config.set_default_n_jobs(1)",

@@ -6,8 +6,8 @@
 __all__ = ['SIZES', 'BENT_KNOTS', 'KNOT_PRICE', 'GRID', 'SOME', 'SURE', 'REAL', 'Spline', 'choose_spline', 'slope_of_link',
            'DoseCurve']
 
-# %% ../../nbs/api/queries/25_doses.ipynb #f9dbbde5
-from dataclasses import dataclass
+# %% ../../nbs/api/queries/25_doses.ipynb #bef85b22
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 from .regression import CrossFit
 from .terms import ROUNDING, orthonormal
 
-# %% ../../nbs/api/queries/25_doses.ipynb #d352331b
+# %% ../../nbs/api/queries/25_doses.ipynb #48efc92a
 SIZES = (2, 3, 4, 6, 9, 13)
 BENT_KNOTS = 4  # The fewest that can level off at both ends.
 KNOT_PRICE = 0.7  # In chi-square, times the log of the rows: a milder BIC, since a missed bend costs more.
@@ -24,14 +24,16 @@ KNOT_PRICE = 0.7  # In chi-square, times the log of the rows: a milder BIC, sinc
 
 @dataclass(frozen=True)
 class Spline:
-    """A natural cubic spline's basis, which sums to 1 and goes on straight beyond the knots."""
+    """A natural cubic spline's basis, which sums to 1. Beyond the knots it follows its tangent, or else its chord."""
 
     knots: np.ndarray
+    by_tangent: bool = True
 
     def __call__(self, doses: np.ndarray) -> np.ndarray:
         curve = CubicSpline(self.knots, np.eye(len(self.knots)), bc_type="natural")
         inside = doses.clip(self.knots[0], self.knots[-1])
-        return curve(inside) + curve(inside, 1) * (doses - inside)[:, None]
+        chord = np.diff(curve(self.knots[[0, -1]]), axis=0) / np.ptp(self.knots)
+        return curve(inside) + (curve(inside, 1) if self.by_tangent else chord) * (doses - inside)[:, None]
 
     @classmethod
     def of(cls, values: np.ndarray, size: int) -> "Spline":
@@ -51,7 +53,9 @@ def choose_spline(
         error = np.square(y - basis @ (basis.T @ y)).sum() + ROUNDING * np.square(y).sum() + 1e-300
         scores.append((len(y) - others.shape[1]) * np.log(error) + KNOT_PRICE * np.log(len(y)) * len(spline.knots))
     best = int(np.argmin(scores))
-    return splines[max(best and min(best + 1, len(SIZES) - 1), SIZES.index(BENT_KNOTS) * is_bent)]
+    if not best and is_bent:
+        return replace(splines[SIZES.index(BENT_KNOTS)], by_tangent=False)
+    return splines[best and min(best + 1, len(SIZES) - 1)]
 
 # %% ../../nbs/api/queries/25_doses.ipynb #c78b2590
 GRID, SOME = 200, 25  # Doses, and rows at each, from which the mean response is sketched.
