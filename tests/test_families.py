@@ -194,3 +194,16 @@ def test_idle_parents_cost_little_on_a_small_table():
     for known in ({"graph": [(j, "y") for j in x]}, {"graph": [(j, "y") for j in range(4)]}):
         errors.append((table.y - fit(table[:750], **known).noise(table).y - truth)[750:].std())
     assert errors[0] < 1.2 * errors[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.parametrize(
+    "bend", [lambda x: 0.5 * np.maximum(x - 0.3, 0), lambda x: -0.2 * x**3, lambda x: 0.2 * (x > 0)]
+)
+def test_a_bent_mechanism_goes_on_along_its_least_squares_line(bend):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 250)
+    table = pd.DataFrame({"x": x, "y": x + bend(x) + 0.02 * rng.normal(size=len(x))})
+    model = fit(table, graph=[("x", "y")])
+    near, far = (model.sample(100, do={"x": value}, random_state=0).y.mean() for value in (2.0, 3.0))
+    assert far - near == pytest.approx(np.polyfit(x, table.y, 1)[0], rel=0.02)

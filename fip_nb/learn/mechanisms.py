@@ -6,7 +6,7 @@
 __all__ = ['BODY_ROWS', 'SPREAD_NATS', 'SPREAD_NATS_BESIDE_A_NETWORK', 'as_one_part', 'as_body', 'Plan', 'plan', 'finish',
            'fit_mechanisms']
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #ab134b0c
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #195253dd
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,7 +29,7 @@ from ..scm.numeric import Numeric, Scale
 from ..scm.piled import Piled, part_of
 from ..scm.polyline import IDENTITY, Polyline, quantile_curve
 from ..scm.support import Continuum, Grid
-from ..scm.terms import Beyond, Curve, Line, groups_of
+from ..scm.terms import Bend, Beyond, Curve, Line, groups_of
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #2ab05bad
 def as_one_part(domain: Numbers, values: Tensor) -> Numbers | None:
@@ -130,7 +130,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     amount = raw if entry.latent.equal(values) else draft(Amounts(data, entry.latent), parents, active)
     return Plan(parents, amount, entry.scale, spread=domain.spread)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #5906350d
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #9334c38b
 SPREAD_NATS, SPREAD_NATS_BESIDE_A_NETWORK = 0.01, 0.03
 
 
@@ -157,8 +157,10 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
     return location, spread
 
 
-def _drift(data: Data, variable: int, parents: list[int]) -> Beyond:
-    """The slopes of least squares on the column's own scale, for beyond the parents' range."""
+def _drift(data: Data, variable: int, parents: list[int], scale: Scale, location: Terms) -> Beyond | None:
+    """The slopes of least squares, for beyond the parents' range, where a warp runs away and a bend's slope is lost."""
+    if not parents or scale.name == "plain" and not any(isinstance(term, Bend) for term in location):
+        return None
     slots = data.slots(parents)
     slopes = least_squares(with_intercept(data.inputs[:, slots]), data.x[:, variable])[1:, None]
     return Beyond(slots, slopes, data.box)
@@ -180,7 +182,7 @@ def finish(plan: Plan, variable: int) -> Mechanism:
         noises = (Polyline(IDENTITY.xs, ROUNDING * IDENTITY.ys),)
     number = Numeric(noises, plan.scale, typical)
     family = Piled(noise.new_tensor(plan.piles), number) if plan.piles else number
-    drift = _drift(data, variable, amount.active) if amount.active and plan.scale.name != "plain" else None
+    drift = _drift(data, variable, amount.active, plan.scale, location)
     return Mechanism(parents, family, location, log_spread, logits, splits, drift)
 
 

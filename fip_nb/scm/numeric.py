@@ -69,7 +69,7 @@ class Scale:
         free, slope = self.limits.release(value)
         return slope * self.warp.inverse.slope(free - drift)
 
-# %% ../../nbs/api/scm/06_numeric.ipynb #3a841a54
+# %% ../../nbs/api/scm/06_numeric.ipynb #7ab4c16a
 OUT_OF_BOUNDS = 10.0  # Nats. A value outside the bounds costs this much beside its distance, and is never impossible.
 _NODES = torch.linspace(-4.5, 4.5, 181, dtype=torch.float64)
 _WEIGHTS = (-_NODES.square() / 2).softmax(dim=0)
@@ -134,7 +134,7 @@ class Numeric:
     def mean(self, parameters: Parameters) -> Tensor:
         if self.scale.name == "plain" and self.scale.limits == Limits() and not self.is_random:
             means = torch.stack([noise(_NODES) @ _WEIGHTS for noise in self.noises])
-            return parameters.location + parameters.spread * means[parameters.group]
+            return parameters.location + parameters.spread * means[parameters.group] + parameters.drift
         chunks = map(Parameters._make, zip(*(part.split(2048) for part in parameters)))
         return torch.cat(
             [self.scale.value(self._latents(each, _NODES), each.drift[:, None]) @ _WEIGHTS for each in chunks]
