@@ -197,9 +197,7 @@ def test_idle_parents_cost_little_on_a_small_table():
 
 
 @pytest.mark.filterwarnings("ignore:.*far outside")
-@pytest.mark.parametrize(
-    "bend", [lambda x: 0.5 * np.maximum(x - 0.3, 0), lambda x: -0.2 * x**3, lambda x: 0.2 * (x > 0)]
-)
+@pytest.mark.parametrize("bend", [lambda x: 0.1 * np.sin(5 * x), lambda x: -0.2 * x**3, lambda x: 0.2 * (x > 0)])
 def test_a_bent_mechanism_goes_on_along_its_least_squares_line(bend):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 250)
