@@ -12,11 +12,10 @@ from torch.autograd.functional import jacobian
 
 from fip_nb.attention import dag_attention, torch_path
 from fip_nb.attention.reference import attention_weights, reference_attention, triangular_mask
-from fip_nb.attention.sparse_path import suits_sparse
 
 backends = pytest.mark.parametrize("backend", ["torch", pytest.param("triton", marks=pytest.mark.kernel)])
 one_tile_and_many = pytest.mark.parametrize("length", [9, 70])
-SPARSE = Case(4, 2, 7, 12, 8, "random", True, "batch last")
+BATCH_LAST = Case(4, 2, 7, 12, 8, "random", True, "batch last")
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -88,7 +87,7 @@ def test_a_row_of_the_batch_cannot_disturb_its_neighbours(backend, value):
 @backends
 @pytest.mark.parametrize("value", [torch.nan, torch.inf, 3e38])
 @pytest.mark.parametrize(
-    "case", [Case(2, 1, 9, 9, 8), Case(1, 1, 70, 70, 8), SPARSE, Case(1, 2, 70, 70, 8, "random", True)], ids=str
+    "case", [Case(2, 1, 9, 9, 8), Case(1, 1, 70, 70, 8), BATCH_LAST, Case(1, 2, 70, 70, 8, "random", True)], ids=str
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_bad_key_or_query_spoils_only_the_pairs_that_the_mask_allows(backend, case, value):
@@ -214,31 +213,6 @@ def test_the_torch_path_has_first_and_second_derivatives():
         return dag_attention(q, k, v, bias=bias)
 
     assert torch.autograd.gradcheck(function, inputs) and torch.autograd.gradgradcheck(function, inputs)
-
-
-@pytest.mark.parametrize("shift", [-1000, 1000])
-def test_the_sparse_path_with_scores_of_a_thousand(shift):
-    q, k, v, mask, bias, d_out = SPARSE.make(torch.float32, "cpu")
-    bias[:, ::2] += shift
-    problem = (q, k, v, mask, bias, d_out)
-    assert suits_sparse(k, mask)
-    assert_matches_float64(run(attention("torch"), *problem), problem, 3e-4)
-
-
-def test_the_sparse_path_with_no_edge():
-    q, k, v, mask, bias, d_out = SPARSE.make(torch.float32, "cpu")
-    results = run(attention("torch"), q, k, v, torch.zeros_like(mask), bias, d_out)
-    assert results[0].shape == q.shape and not any(x.any() for x in results)
-
-
-def test_the_sparse_path_has_second_derivatives_and_does_not_break_a_compiled_graph():
-    problem = q, k, v, mask, bias, _ = Case(2, 1, 3, 4, 2, "random", True, "batch last").make(torch.float64, "cpu")
-    torch.compiler.reset()
-    compiled = torch.compile(attention("torch"), fullgraph=True, backend="aot_eager")
-    assert_matches_float64(run(compiled, *problem), problem)
-    assert suits_sparse(k, mask)
-    inputs = [x.requires_grad_() for x in (q, k, v, bias)]
-    assert torch.autograd.gradgradcheck(lambda q, k, v, bias: dag_attention(q, k, v, mask, bias=bias), inputs)
 
 
 def test_the_reference_is_the_formula():

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['dag_attention']
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #24c22aad
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #649be022
 import torch
 from torch import Tensor
 
 from .op import attention_op, refusal, suits_kernel
 from .reference import reference_attention
-from .sparse_path import sparse_attention, suits_sparse
 from .torch_path import is_transformed, torch_attention
 
 # %% ../../nbs/api/attention/09_dag_attention.ipynb #4fe42d26
@@ -52,7 +51,7 @@ def _check_shapes(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Te
             f"bias must have shape (heads, queries, keys) = {(heads, queries, keys)}, not {tuple(bias.shape)}."
         )
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #f8220249
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #fe002348
 def dag_attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, *, bias: Tensor | None = None, backend: str = "auto"
 ) -> Tensor:
@@ -95,6 +94,4 @@ def dag_attention(
         return reference_attention(q, k, v, mask, bias)
     if backend == "triton" or (backend == "auto" and suits_kernel(q)):
         return attention_op(q, k, v, mask, bias)[0]
-    if mask is not None and suits_sparse(k, mask):
-        return sparse_attention(q, k, v, mask, bias)
     return torch_attention(q, k, v, mask, bias)

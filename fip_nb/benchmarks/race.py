@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONTENDERS', 'Contender', 'race', 'attention_in_a_fit', 'cases']
 
-# %% ../../nbs/api/benchmarks/17_race.ipynb #fd2bea2c
+# %% ../../nbs/api/benchmarks/17_race.ipynb #d4e871cd
 import argparse
 import os
 import pickle
@@ -19,10 +19,11 @@ from typing import NamedTuple
 
 import torch
 
-from .. import dag_attention, datasets
+from .. import datasets
 from ..attention.reference import reference_attention
 from .studies import Case, run_study
 from ..learn.training import BLOCK_QUERIES
+from ..scm.transformer import attend, attend_to_parents
 from ..simulate import random_scm
 
 # %% ../../nbs/api/benchmarks/17_race.ipynb #59f7d316
@@ -77,25 +78,30 @@ def race(name: str, seed: int, contender: str, release: Path | None = None) -> C
     printed = subprocess.check_output(command, input=pickle.dumps(given), cwd=folder, env=environment)
     return dict(zip(["seconds", "cpu_seconds"], map(float, printed.split()[-2:])))
 
-# %% ../../nbs/api/benchmarks/17_race.ipynb #f279f5b4
+# %% ../../nbs/api/benchmarks/17_race.ipynb #00553e9e
 def attention_in_a_fit(keys: int, parents: int) -> Case:
     """The least of 20 timings of each path, in milliseconds."""
     generator = torch.Generator().manual_seed(0)
     mask = torch.rand(BLOCK_QUERIES, keys, generator=generator).argsort(dim=1) < parents
-    rows_last = [torch.randn(2, n, 8, 512, generator=generator).permute(3, 0, 1, 2) for n in (len(mask), keys, keys)]
-    rows_first = [each.contiguous() for each in rows_last]
+    shapes = [(2, len(mask), 8), (512, keys), (4, 2, keys, 8), (2, *mask.shape)]
+    q, x, embedding, bias = (torch.randn(shape, generator=generator) for shape in shapes)
+    arguments = q.requires_grad_(), x, embedding, mask, bias.requires_grad_()
 
-    def milliseconds(attend: Callable[..., torch.Tensor], arguments: list[torch.Tensor]) -> float:
-        leaves, start = [each.detach().requires_grad_() for each in arguments], time.process_time()
-        attend(*leaves, mask).square().sum().backward()
+    def formula() -> torch.Tensor:
+        k, v = (torch.addcmul(embedding[i + 1], x[:, None, :, None], embedding[i]) for i in (0, 2))
+        return reference_attention(q.expand(len(x), -1, -1, -1), k, v, mask, bias=bias)
+
+    def milliseconds(path: Callable[[], torch.Tensor]) -> float:
+        start = time.process_time()
+        path().square().sum().backward()
         return 1000 * (time.process_time() - start)
 
-    paths: dict[str, tuple] = {
-        "formula": (reference_attention, rows_first),
-        "torch path": (dag_attention, rows_first),
-        "sparse path": (dag_attention, rows_last),
+    paths: dict[str, Callable[[], torch.Tensor]] = {
+        "formula": formula,
+        "torch path": partial(attend, *arguments, "torch"),
+        "lists of parents": partial(attend_to_parents, *arguments),
     }
-    return {name: min(milliseconds(*path) for _ in range(20)) for name, path in paths.items()}
+    return {name: min(milliseconds(path) for _ in range(20)) for name, path in paths.items()}
 
 # %% ../../nbs/api/benchmarks/17_race.ipynb #a2a02e4a
 def cases(contender: str) -> list[Case]:

@@ -135,30 +135,34 @@ def _dictionary(data: Data, slots: Tensor) -> tuple[list[Bend], Tensor]:
     pairs = torch.combinations(slots[:PAIRED_SLOTS])
     return [data.cache["shapes", slot] for slot in slots.tolist()], pairs[data.owner[pairs].diff()[:, 0] != 0]
 
-# %% ../../nbs/api/learn/07_forms.ipynb #71f2f9ac
+# %% ../../nbs/api/learn/07_forms.ipynb #e672f41a
 FIRST_RATE, TERM_RATE = 0.01, 0.05  # For the whole dictionary. The first term must do more: a line is the default.
 MOST_TERMS, PAIRED_SLOTS = 16, 30
 
 
 def _pick(response: Response, design: Tensor, outputs: Tensor, entries: Tensor, rate: float) -> int | None:
     """The entry, of the float32 `(k, n)` `entries`, that adds most to `design`, if it is significant."""
-    root = response.weights(outputs).sqrt()
-    frame, scaled = torch.linalg.qr(design * root[:, None])[0].float(), entries * root.float()
-    own = torch.addmm(scaled, scaled @ frame, frame.T, alpha=-1)
-    squares = own.square()
-    sizes = squares.sum(dim=1)
-    is_new = (sizes > 1e-5 * scaled.square().sum(dim=1)) & (sizes.square() > FEWEST_ROWS * squares.square().sum(dim=1))
-    statistics, freedom = chi_squared(response.residual(outputs), own / root.float())
-    best, entry = (statistics * is_new).max(dim=0)
-    return int(entry) if best > critical(rate / len(entries), round(freedom)) else None
+    root = response.weights(outputs).sqrt()[:, None]
+    frame = torch.linalg.qr(design * root)[0]
+    known = entries @ (frame * root).float()
+    own = torch.addmm(entries, known, (frame / root).T.float(), alpha=-1)
+    statistics, freedom = chi_squared(response.residual(outputs), own)
+    ranked = statistics.sort(descending=True, stable=True)
+    for entry in ranked.indices[ranked.values > critical(rate / len(entries), round(freedom))].tolist():
+        squares = (own[entry] * root[:, 0]).square()
+        is_new = squares.sum() > 1e-5 * known[entry].square().sum()
+        if is_new and squares.sum().square() > FEWEST_ROWS * squares.square().sum():
+            return entry
+    return None
 
 
 def bends(response: Response, lined: Tensor, slots: Tensor, ridge: Tensor | None = None) -> Terms:
     """A line on the slots `lined`, with this `ridge`, plus the bends and products of `slots` that the rows ask for."""
     data, chosen = response.data, list[int]()
     dictionary, pairs = _dictionary(data, slots)
-    entries = torch.cat([*(bend(data.inputs) for bend in dictionary), data.inputs[:, pairs].prod(dim=-1)], dim=1).T
-    single = entries.float().contiguous()
+    left, right = (data.inputs.T.index_select(0, side) for side in pairs.T)
+    entries = torch.cat([*(bend(data.inputs).T for bend in dictionary), left.mul_(right)])
+    single = entries.float()
     for _ in range(MOST_TERMS + 1):
         design = torch.cat([with_intercept(data.inputs[:, lined]), entries[chosen].T], dim=1)
         weights = response.fit(design, None if ridge is None else pad(ridge, (0, len(chosen))))

@@ -6,7 +6,7 @@
 __all__ = ['BEND', 'TOLLS', 'SPREAD_TOLL', 'CURVE_TOLL', 'COARSE_VALUES', 'WARP_Z', 'plain_scale', 'log_scale', 'smooth_marginal',
            'exact_marginal', 'matched_warp', 'latent_values', 'Entry', 'scored', 'best_scale']
 
-# %% ../../nbs/api/learn/10_scales.ipynb #d586f28d
+# %% ../../nbs/api/learn/10_scales.ipynb #bc9eee9b
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +21,7 @@ from .search import log_size
 from .smoother import Smoother
 from ..scm.family import constant_parameters, uniform
 from ..scm.numeric import Numeric, Scale, within
-from ..scm.polyline import Polyline, normal_quantiles, quantile_curve, rising, with_tails
+from ..scm.polyline import IDENTITY, Polyline, normal_quantiles, quantile_curve, rising, with_tails
 from ..scm.support import Continuum, Grid, Limits
 
 # %% ../../nbs/api/learn/10_scales.ipynb #e0419aa2
@@ -69,7 +69,7 @@ def matched_warp(marginal: Polyline, location: Tensor, spread: Tensor) -> Polyli
     z = torch.cat([marginal.xs, latent.xs.clamp(marginal.xs[0], marginal.xs[-1])]).unique()
     return Polyline(rising(latent(z)), rising(marginal(z)))
 
-# %% ../../nbs/api/learn/10_scales.ipynb #a85be47e
+# %% ../../nbs/api/learn/10_scales.ipynb #60de989f
 def _rounds(low: Tensor, high: Tensor, is_learned: bool) -> int:
     hidden = float((high - low).div(low.clamp(min=high.min()).std() + 1e-300).nan_to_num(1.0).clamp(max=1).mean())
     return 1 + 3 * is_learned + round(20 * hidden**2)
@@ -82,7 +82,8 @@ def latent_values(
     scale = scale if marginal is None else replace(scale, warp=marginal, name="learned")
     start, (distinct, which) = scale.warp.inverse(values), values.unique(return_inverse=True)
     location, spread = start.mean().expand(len(values)), start.std().clamp(min=1e-6)
-    for number in range(_rounds(*scale.latent(values), marginal is not None)):
+    cells = torch.stack(replace(scale, warp=IDENTITY).latent(distinct))  # Only the warp changes from round to round.
+    for number in range(_rounds(*scale.warp.inverse(cells)[:, which], marginal is not None)):
         if number:
             residual = fit.left_out(start[:, None])[0][:, 0]
             location, spread = start - residual, residual.std().clamp(min=1e-6)
@@ -90,7 +91,7 @@ def latent_values(
             centre, unit = location.mean(), (location.var() + spread**2).sqrt()
             location, spread = (location - centre) / unit, spread / unit
             scale = replace(scale, warp=matched_warp(marginal, location, spread))
-        low, high = (end[which] for end in scale.latent(distinct))
+        low, high = (end.index_select(0, which) for end in scale.warp.inverse(cells))
         z = within((low - location) / spread, (high - location) / spread, uniform(generator, len(values)))
         start = torch.where(low < high, location + spread * z, low)
     return scale, start

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
 
-# %% ../../nbs/api/scm/02_polyline.ipynb #4b62d28c
+# %% ../../nbs/api/scm/02_polyline.ipynb #369d8203
 @dataclass(frozen=True, eq=False)
 class Polyline:
     """The piecewise linear function through the knots `(xs, ys)`, where `xs` rises."""
@@ -30,7 +30,7 @@ class Polyline:
 
     def __call__(self, x: Tensor) -> Tensor:
         piece = self._piece(x)
-        return self.ys[piece] + (x - self.xs[piece]) * self._slopes[piece]
+        return self.ys.take(piece) + (x - self.xs.take(piece)) * self._slopes.take(piece)
 
     def slope(self, x: Tensor) -> Tensor:
         return self._slopes[self._piece(x)]

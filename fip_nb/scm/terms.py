@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .transformer import Transformer, chunk_rows
 
-# %% ../../nbs/api/scm/03_terms.ipynb #0c4cfdbc
+# %% ../../nbs/api/scm/03_terms.ipynb #a6eefa89
 @dataclass(frozen=True, eq=False)
 class Line:
     """`weights` has a row for the intercept, then one for each of `slots`."""
@@ -49,7 +49,7 @@ class Bend:
         held = inputs[:, self.slot].clamp(self.knots[0], self.knots[-1])
         piece = torch.searchsorted(self.knots[1:-1], held)
         along = (held - self.knots[piece]) / self.knots.diff()[piece]
-        return torch.lerp(self.values[piece], self.values[piece + 1], along[:, None])
+        return torch.lerp(self.values.index_select(0, piece), self.values.index_select(0, piece + 1), along[:, None])
 
 
 @dataclass(frozen=True, eq=False)
