@@ -543,6 +543,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'fip_nb.benchmarks.tasks.score': ( 'api/benchmarks/tasks.html#score',
                                                                             'fip_nb/benchmarks/tasks.py')},
             'fip_nb.benchmarks.trust': { 'fip_nb.benchmarks.trust.far': ('api/benchmarks/trust.html#far', 'fip_nb/benchmarks/trust.py'),
+                                         'fip_nb.benchmarks.trust.findings': ( 'api/benchmarks/trust.html#findings',
+                                                                               'fip_nb/benchmarks/trust.py'),
                                          'fip_nb.benchmarks.trust.planted': ( 'api/benchmarks/trust.html#planted',
                                                                               'fip_nb/benchmarks/trust.py'),
                                          'fip_nb.benchmarks.trust.sound': ( 'api/benchmarks/trust.html#sound',
