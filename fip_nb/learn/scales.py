@@ -83,7 +83,8 @@ def latent_values(
     start, (distinct, which) = scale.warp.inverse(values), values.unique(return_inverse=True)
     location, spread = start.mean().expand(len(values)), start.std().clamp(min=1e-6)
     cells = torch.stack(replace(scale, warp=IDENTITY).latent(distinct))  # Only the warp changes from round to round.
-    for number in range(_rounds(*scale.warp.inverse(cells)[:, which], marginal is not None)):
+    low, high = scale.warp.inverse(cells)[:, which]
+    for number in range(_rounds(low, high, marginal is not None)):
         if number:
             residual = fit.left_out(start[:, None])[0][:, 0]
             location, spread = start - residual, residual.std().clamp(min=1e-6)
