@@ -87,6 +87,8 @@ class PaperTransformer(nn.Module):
     def forward(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
         """The `(rows, queries, 1)` outputs for `x` in either form of `attend`."""
         h, heads = self.start[queries][None], (self.HEADS, self.HEAD_SIZE)
+        if x.ndim == 2 and x.is_cpu and self.backend == "auto":
+            x = x[:, None]  # The second form builds no keys or values, which a CPU pays more for than for P.
         for (to_q, *to_kv), mix, (up, down), biases, gains in zip(
             self.projections, self.mix, self.feed_forward, self.biases, self.gains
         ):
