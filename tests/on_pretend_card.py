@@ -65,7 +65,7 @@ def test_the_pretend_card_refuses_what_a_real_one_does(operations, mistake):
 
 def test_a_fit_and_its_queries_on_the_card(operations, table, tmp_path):
     model = FiP(device="cuda", **QUICK).fit(table, order=list(table))
-    assert operations["silu_backward"] > 0, "No network was trained on the card."
+    assert operations["baddbmm_"] > 0, "SOAP took no step on the card."
     assert_answers_as_on_the_cpu(model, table, tmp_path / "model.fip")
     assert len(model.diagnose().table) == len(table.columns)
     assert np.isfinite(model.effect("amount", {"x": 1.0}, {"x": 0.0}).select_dtypes("number")).any(axis=None)
@@ -82,7 +82,7 @@ def test_the_papers_preset_on_the_card(operations, table):
 def test_auto_trains_on_the_card_and_answers_on_the_cpu(operations, table, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "WORK_FOR_A_CARD", 0)
     model = FiP(**QUICK).fit(table, graph=EDGES)
-    assert operations["silu_backward"] > 0, "No network was trained on the card."
+    assert operations["baddbmm_"] > 0, "SOAP took no step on the card."
     assert [name for name in operations if "eigh" in name or "solve" in name or "cholesky" in name] == []
     operations.clear()
     answers(model, table)

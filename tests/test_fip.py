@@ -103,7 +103,8 @@ def test_a_null_intervention_returns_the_rows(model, table, label):
 def test_discrete_counterfactuals_follow_their_seed(model, table):
     first, again, other = (model.counterfactual(table, do={"level": 1.0}, random_state=seed) for seed in (1, 1, 2))
     assert first.equals(again) and not first.cured.equals(other.cured)
-    assert first.cured.mean() == pytest.approx(1 / (1 + np.exp(0.6)), abs=0.04)
+    truth = pytest.approx(1 / (1 + np.exp(0.6)), abs=0.06)  # Two standard errors of the rows near that level.
+    assert first.cured.mean() == truth and table.cured.mean() != truth
 
 
 def test_a_function_in_do_sees_the_other_interventions(model, table):
