@@ -68,6 +68,7 @@ class PaperTransformer(nn.Module):
 
     mask: Tensor
     WIDTH, HEADS, HEAD_SIZE, LAYERS = 128, 8, 32, 2
+    FEW_KEYS = 16  # A CPU runs the second form faster at 10 keys, and `dag_attention` from 20 on.
 
     def __init__(self, mask: Tensor, *, seed: int = 0, backend: str = "auto") -> None:
         super().__init__()
@@ -87,8 +88,8 @@ class PaperTransformer(nn.Module):
     def forward(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
         """The `(rows, queries, 1)` outputs for `x` in either form of `attend`."""
         h, heads = self.start[queries][None], (self.HEADS, self.HEAD_SIZE)
-        if x.ndim == 2 and x.is_cpu and self.backend == "auto":
-            x = x[:, None]  # The second form builds no keys or values, which a CPU pays more for than for P.
+        if x.ndim == 2 and x.is_cpu and self.backend == "auto" and x.shape[1] <= self.FEW_KEYS:
+            x = x[:, None]
         for (to_q, *to_kv), mix, (up, down), biases, gains in zip(
             self.projections, self.mix, self.feed_forward, self.biases, self.gains
         ):
