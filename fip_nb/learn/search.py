@@ -243,25 +243,31 @@ GLANCE_SHARE = 0.03  # A parent that came in with less would not pass it.
 
 
 def challenge(search: Search, parents: list[int], tuning: Tuning) -> list[int]:
-
     glance = replace(search, data=search.data.head(GLANCE_ROWS), shares={})
 
-    def margin(on: Search, parent: int, leeway: float = 1.0) -> float:
-        fit = smoother(on.rows, [other for other in parents if other != parent], tuning)
-        return float(on.margins(leftover(on.rows, on.variable, fit), fit, [parent], leeway))
+    def without(leaving: list[int]) -> list[int]:
+        return [parent for parent in parents if parent not in leaving]
 
-    def fails(parent: int) -> bool:
+    def is_missed(on: Search, leaving: list[int], strictness: float = 1.0) -> bool:
+        fit = smoother(on.rows, without(leaving), tuning)
+        left = leftover(on.rows, on.variable, fit)
+        if on.margins(left, fit, leaving, 1 / strictness).max() > strictness:
+            return True
+        return len(leaving) > 1 and bool(on.hidden_pair(left, without(leaving), on.rate))
+
+    def is_beyond_doubt(parent: int) -> bool:
         is_worth_it = len(search.rows) >= 3 * GLANCE_ROWS and search.shares.get(parent, 1) > GLANCE_SHARE
-        if is_worth_it and margin(glance, parent, 1 / GLANCE_STRICTNESS) > GLANCE_STRICTNESS:
-            return False
-        return margin(search, parent) <= 1
+        return is_worth_it and is_missed(glance, [parent], GLANCE_STRICTNESS)
 
+    doubted = [parent for parent in without(search.required) if not is_beyond_doubt(parent)]
+    if 1 < len(doubted) < len(without(search.required)) and not is_missed(search, doubted):
+        return without(doubted)
     by_chance = critical(search.rate) / len(search.rows)
-    failed = [parent for parent in parents if parent not in search.required and fails(parent)]
+    failed = [parent for parent in doubted if not is_missed(search, [parent])]
     failed.sort(key=lambda parent: (max(by_chance, search.shares.get(parent, 0)), -parent))
     for parent in failed:
-        if parent == failed[0] or fails(parent):
-            parents = [other for other in parents if other != parent]
+        if parent == failed[0] or not is_missed(search, [parent]):
+            parents = without([parent])
     return parents
 
 
