@@ -90,8 +90,8 @@ def _planes(design: Tensor, values: Tensor, winner: Tensor, sign: int) -> Tensor
     for _ in range(20):
         if winner.bincount(minlength=count).min() < FEWEST_ROWS * design.shape[1]:
             return None
-        parts = [winner == plane for plane in range(count)]
-        planes = torch.cat([torch.linalg.lstsq(design[r], values[r, None], driver="gelsd")[0] for r in parts], dim=1)
+        own = (winner == torch.arange(count)[:, None, None]) * design.T
+        planes = torch.linalg.lstsq(own @ design, own @ values[:, None], driver="gelsd")[0][..., 0].T
         before, winner = winner, (sign * design @ planes).argmax(dim=1)
         if winner.equal(before):
             break
