@@ -338,10 +338,11 @@ def test_progress_is_shown_only_when_asked(linear, capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_workers_give_the_same_model(monkeypatch):
-    monkeypatch.setattr("fip_nb.learn.training.BLOCK_QUERIES", 2)
+@pytest.mark.parametrize("backend", [{}, {"backend": "loky", "inner_max_num_threads": 1}], ids=["threads", "processes"])
+def test_workers_give_the_same_model(monkeypatch, backend):
+    monkeypatch.setattr("fip_nb.learn.training.FEWEST_TO_SPLIT", 2)
     table = random_scm("RFF OUT", 7, random_state=1000).sample(1500, random_state=0)
-    with threadpool_limits(1), joblib.parallel_config(backend="loky", inner_max_num_threads=1):
+    with threadpool_limits(1), joblib.parallel_config(**backend):
         alone, shared = (FiP(effort=0.5, n_jobs=n_jobs).fit(table) for n_jobs in (1, 2))
     assert alone.columns_["mechanism"].str.contains("network|transformer").sum() > 2
     assert_frame_equal(alone.edge_scores_, shared.edge_scores_, check_exact=True)

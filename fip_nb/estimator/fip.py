@@ -49,8 +49,9 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     without
         For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
     n_jobs
-        joblib's number of workers, among which a fit shares out the variables. Starting them takes a few seconds, so
-        it pays on wide tables. Their number does not change the model, though torch's threads change its rounding.
+        joblib's number of workers, among which a fit shares out the variables. Two are threads. More are processes,
+        which take some seconds to start. Their number does not change the model, though torch's own threads change
+        its rounding.
     """
 
     _fitted: fitted.Fitted

@@ -13,7 +13,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..jobs import shared_out
+from ..jobs import in_threads, shared_out
 from .data import ROUNDING, Data, Numbers
 from .forms import Terms, has_structure, is_noiseless
 from .lines import least_squares, with_intercept
@@ -195,4 +195,5 @@ def fit_mechanisms(data: Data, graph: Tensor) -> FixedPoint:
     """The SCM with this `graph`, in which the cause is in the row."""
     plans = shared_out(partial(_plan_in, data, graph), range(len(graph)), data.options.n_jobs)
     add_networks(data, [each for plan in plans for each in (plan.amount, plan.choice) if each])
-    return FixedPoint(tuple(finish(plan, variable) for variable, plan in enumerate(plans)))
+    # The plans now share their networks, which a journey to another process would copy.
+    return FixedPoint(tuple(in_threads(lambda each: finish(plans[each], each), range(len(plans)), data.options.n_jobs)))
