@@ -23,6 +23,7 @@ Case = dict[str, Any]
 
 def run_study(path: Path, measure: Callable[..., Case], cases: Sequence[Case], *, progress: bool = True) -> None:
     """Add `measure(**case)`, on one thread, to the JSON file at `path` for each case that it lacks."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     records = json.loads(path.read_text()) if path.exists() else []
     for case in tqdm(
         [case for case in cases if case not in [record["case"] for record in records]], disable=not progress
