@@ -186,14 +186,19 @@ def test_pure_noise_has_hardly_any_edges(kind):
     assert edges <= 4
 
 
-def test_idle_parents_cost_little_on_a_small_table():
-    rng = np.random.default_rng(0)
+def errors_with_and_without_idle_parents(seed):
+    rng = np.random.default_rng(seed)
     x = pd.DataFrame(rng.normal(size=(1750, 25)))
     truth = x[0] + np.sin(2 * x[1]) + x[2] * x[3] / 2
-    table, errors = x.assign(y=truth + rng.normal(size=1750)), []
-    for known in ({"graph": [(j, "y") for j in x]}, {"graph": [(j, "y") for j in range(4)]}):
-        errors.append((table.y - fit(table[:750], **known).noise(table).y - truth)[750:].std())
-    assert errors[0] < 1.2 * errors[1]
+    table = x.assign(y=truth + rng.normal(size=1750))
+    models = [fit(table[:750], graph=[(j, "y") for j in range(parents)]) for parents in (25, 4)]
+    return [(table.y - model.noise(table).y - truth)[750:].std() for model in models]
+
+
+def test_idle_parents_cost_little_on_a_small_table():
+    # The ratio on any one table is anywhere from 0.5 to 1.25, so the bound is on the mean.
+    with_idle, without = np.mean([errors_with_and_without_idle_parents(seed) for seed in range(5)], axis=0)
+    assert with_idle < 1.2 * without
 
 
 @pytest.mark.filterwarnings("ignore:.*far outside")
