@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from fip_nb.attention import dag_attention
+from fip_nb.attention.configs import DTYPES
 from fip_nb.attention.reference import reference_attention
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -91,6 +92,22 @@ CASES = [
     Case(2, 1, 9, 9, 16, layout="shifted"),
     Case(2, 1, 19, 19, 65, bias=True),
     Case(1, 1, 5, 20, 136, "random"),
+]
+
+# A problem for each line of the table of configurations and each padded width: (layout, arithmetic, d, head size).
+CONFIGURED = [
+    (layout, arithmetic, length, size)
+    for arithmetic in DTYPES
+    for layout, size, lengths in [
+        ("dense", 8, (15, 31, 63, 127, 150)),
+        ("dense", 32, (15, 31, 63, 127, 150)),
+        ("dense", 64, (15, 70)),
+        ("masked", 8, (15, 31, 70)),
+        ("masked", 32, (15, 31, 70)),
+        ("masked", 37, (15, 40)),
+        ("masked", 72, (15, 40)),
+    ]
+    for length in lengths
 ]
 
 

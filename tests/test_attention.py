@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from attention_cases import CASES, DEVICE, TOLERANCE, Case, assert_matches_float64, attention, run
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian
 
@@ -249,6 +250,15 @@ X = torch.zeros(2, 3, 4, 8)
 def test_bad_input_is_named(change, error, message):
     with pytest.raises(error, match=message):
         dag_attention(**{"q": X, "k": X, "v": X, **change})
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch", "triton"])
+@pytest.mark.parametrize("without_data", [lambda: torch.device("meta"), FakeTensorMode], ids=["meta", "fake"])
+def test_tensors_without_data_get_their_shapes(backend, without_data):
+    with without_data():
+        q, k = torch.empty(2, 3, 70, 8, requires_grad=True), torch.empty(2, 3, 90, 8)
+        out = dag_attention(q, k, k, torch.empty(70, 90, dtype=torch.bool), backend=backend)
+        assert out.shape == torch.autograd.grad(out.sum(), q)[0].shape == q.shape
 
 
 def test_cpu_tensors_do_not_import_triton():

@@ -5,11 +5,13 @@ from importlib import import_module
 
 import pytest
 import torch
-from attention_cases import DEVICE, Case, assert_matches_float64, attention, run, surround
+from attention_cases import CONFIGURED, DEVICE, Case, assert_matches_float64, attention, run, surround
+from torch.fx.experimental.proxy_tensor import make_fx
 
-from fip_nb.attention import dag_attention
-from fip_nb.attention.configs import DTYPES, all_configs
-from fip_nb.attention.op import attention_op, backward_op, triton_refusal
+from fip_nb.attention import backends, dag_attention, op
+from fip_nb.attention.backends import triton_refusal
+from fip_nb.attention.configs import DTYPES
+from fip_nb.attention.op import attention_op, backward_op
 
 if reason := triton_refusal():
     pytest.skip(reason, allow_module_level=True)
@@ -24,44 +26,61 @@ def set_precision():
     torch.set_float32_matmul_precision(before)
 
 
-def each_config():
-    for config in all_configs():
-        marks = [pytest.mark.gpu] * (config.arithmetic == "bf16")
-        yield pytest.param(config, id="-".join(map(str, config)), marks=marks)
-
-
-@pytest.mark.parametrize("config", list(each_config()))
-def test_every_configuration_fills_its_buffers_and_nothing_else(config, set_precision, monkeypatch):
-    set_precision("high" if config.arithmetic == "tf32" else "highest")
-    length = config.tile - 1 if config.single else 67 if config.tile > 16 else 21
-    size = 37 if config.general else config.width - 8
-    mask = "random" if config.table else "triangular"
-    case = Case(config.pack + 1, 1 + config.single, length, length, size, mask, config.table, "padded")
-    q, k, v, mask, bias, d_out = problem = case.make(DTYPES[config.arithmetic])
-
-    picked, real_launch = set(), launch._launch
-    monkeypatch.setattr(launch, "_launch", lambda *arguments: (picked.add(arguments[1]), real_launch(*arguments)))
+@pytest.mark.parametrize(
+    "layout, arithmetic, length, size",
+    [pytest.param(*case, marks=[pytest.mark.gpu] * (case[1] == "bf16")) for case in CONFIGURED],
+)
+def test_every_configuration_fills_its_buffers_and_nothing_else(layout, arithmetic, length, size):
+    masked = layout == "masked"
+    case = Case(2, 1 + (length < 64), length, length, size, "random" if masked else "triangular", masked, "padded")
+    q, k, v, mask, bias, d_out = problem = case.make(DTYPES[arithmetic])
     (out, *gradients), buffers = zip(*(surround(x) for x in (q, q, k, v)))
     log_divisor = torch.full(q.shape[:3], torch.nan, device=DEVICE)
-    d_bias = torch.full_like(bias, torch.nan) if config.table else None
-    launch.launch_forward(q, k, v, mask, bias, out, log_divisor)
-    launch.launch_backward(d_out, q, k, v, mask, bias, out, log_divisor, *gradients, d_bias)
+    arrivals = d_bias = partials = None
+    if masked:
+        arrivals = torch.full(q.shape[1:3], 7, dtype=torch.int32, device=DEVICE)
+        d_bias, partials = torch.full_like(bias, torch.nan), bias.new_full((2, *bias.shape), torch.nan)
+    shared = (q, k, v, mask, bias, out, log_divisor, arrivals)
+    launch.launch_forward(*shared, arithmetic=arithmetic)
+    launch.launch_backward(*shared, d_out, *gradients, d_bias, partials, arithmetic=arithmetic)
 
-    assert picked == {config}
-    tolerance = 1e-2 if config.arithmetic == "tf32" and DEVICE == "cuda" else None
-    assert_matches_float64([out, *gradients] + [d_bias] * config.table, problem, tolerance)
+    tolerance = 1e-2 if arithmetic == "tf32" and DEVICE == "cuda" else None
+    assert_matches_float64([out, *gradients] + [d_bias] * masked, problem, tolerance)
     assert all(buffer.isfinite().sum() == q.numel() for buffer in buffers) and log_divisor.isfinite().all()
 
 
+def test_tf32_is_used_only_where_torch_may_use_it(set_precision):
+    for precision, arithmetic in [("highest", "fp32"), ("high", "tf32")]:
+        set_precision(precision)
+        assert launch.arithmetic_of(torch.zeros(1)) == arithmetic
+
+
 @pytest.mark.parametrize("length", [9, 40])
-def test_a_program_sums_the_bias_gradient_over_several_packs(monkeypatch, length):
-    monkeypatch.setattr(launch, "_BIAS_PROGRAMS", 2 if length == 9 else 8)
-    problem = Case(13 if length == 9 else 5, 1, length, length, 8, bias=True).make(torch.float32)
-    with pytest.MonkeyPatch.context() as patch:  # Scratch buffers start as NaN too.
-        patch.setattr(torch.Tensor, "new_empty", lambda x, *shape, **kw: x.new_zeros(*shape, **kw).fill_(torch.nan))
-        patch.setattr(torch, "empty_like", lambda x: torch.full_like(x, torch.nan))
-        results = run(attention("triton"), *problem)
-    assert_matches_float64(results, problem)
+def test_a_program_sums_the_bias_gradient_over_several_rows(monkeypatch, length):
+    monkeypatch.setattr(op, "_MOST_SLOTS", 2)
+    problem = Case(5, 1, length, length, 8, bias=True).make(torch.float32)
+    assert_matches_float64(run(attention("triton"), *problem), problem)
+
+
+def test_a_graph_can_be_differentiated_twice_over():
+    q, k, v, mask, bias, d_out = Case(3, 2, 20, 20, 8, "random", True).make(torch.float32)
+    out = dag_attention(q, k, v, mask, bias=bias.requires_grad_(), backend="triton")
+    once, double = (torch.autograd.grad(out, bias, scale * d_out, retain_graph=True)[0] for scale in (1, 2))
+    assert once.any() and torch.equal(2 * once, double)
+
+
+@pytest.mark.parametrize("length", [9, 70])
+def test_fixed_keys_and_values_get_no_gradient(length):
+    q, k, v, mask, bias, d_out = problem = Case(2, 1, length, length + 3, 8, "random", True).make(torch.float32)
+    _, d_q, _, _, d_bias = run(attention("torch"), *problem)
+    found = op._backward(d_out, (q, k, v, mask, bias, *op._forward(q, k, v, mask, bias)), False, True)
+    torch.testing.assert_close(found, (d_q, None, None, d_bias))
+
+
+def test_a_tracer_sees_the_operator():
+    first, second = (Case(2, 1, 5, 5, 8).make(torch.float32)[i] for i in (0, 1))
+    traced = make_fx(lambda x: dag_attention(x, x, x, backend="triton"))(first)
+    torch.testing.assert_close(traced(second), dag_attention(second, second, second, backend="torch"))
 
 
 def test_tiles_that_the_mask_empties_are_not_read():
@@ -93,8 +112,8 @@ def test_offsets_beyond_two_to_the_31(axis):
 @pytest.mark.parametrize("case", [Case(2, 1, 5, 5, 8), Case(2, 2, 3, 5, 8, "random", True, "learner")], ids=str)
 def test_opcheck(case):
     q, k, v, mask, bias, d_out = case.make(torch.float32)
-    out, log_divisor = attention_op(q, k, v, mask, bias)
-    torch.library.opcheck(backward_op, (d_out, q, k, v, mask, bias, out, log_divisor, case.bias))
+    results = attention_op(q, k, v, mask, bias)
+    torch.library.opcheck(backward_op, (d_out, q, k, v, mask, bias, *results, True, case.bias))
     q, k, v, bias = (None if x is None else x.clone().requires_grad_() for x in (q, k, v, bias))
     torch.library.opcheck(attention_op, (q, k, v, mask, bias))
 
@@ -108,6 +127,7 @@ def test_a_second_derivative_is_an_error():
 
 def test_a_missing_or_old_triton_is_named(monkeypatch):
     x = torch.ones(1, 1, 3, 8, device=DEVICE)
+    monkeypatch.setattr(backends, "_chosen", backends._choose)  # Earlier choices are remembered.
     monkeypatch.setattr(triton, "__version__", "3.2.0")
     with pytest.raises(ValueError, match="3.6 or later"):
         dag_attention(x, x, x, backend="triton")
@@ -121,7 +141,7 @@ def test_a_missing_or_old_triton_is_named(monkeypatch):
 @pytest.mark.parametrize("dtype, backend", [(torch.float32, "triton"), (torch.float64, "torch")], ids=str)
 def test_auto_takes_the_kernel_where_it_can(dtype, backend):
     x = torch.ones(1, 1, 3, 8, device="cuda", dtype=dtype, requires_grad=True)
-    assert ("fip_nb" in dag_attention(x, x, x).grad_fn.name()) == (backend == "triton")
+    assert ("Kernels" in dag_attention(x, x, x).grad_fn.name()) == (backend == "triton")
 
 
 @pytest.mark.gpu

@@ -1,15 +1,15 @@
 """The kernels compile for the A100 and the H100, with or without a card at hand, and fit them."""
 
-import json
 import os
 import subprocess
 import sys
 from importlib import import_module
 
 import pytest
+from attention_cases import CONFIGURED
 
-from fip_nb.attention.configs import DTYPES, all_configs, pick_config
-from fip_nb.attention.op import triton_refusal
+from fip_nb.attention.backends import triton_refusal
+from fip_nb.attention.configs import CONFIGS, DTYPES, pick_configs
 
 if reason := triton_refusal():
     pytest.skip(reason, allow_module_level=True)
@@ -19,62 +19,63 @@ resources = import_module("fip_nb.attention.resources")
 SMALLEST_SHARED_MEMORY = 99 * 1024
 # The shapes were chosen with the assembler of Triton 3.6. Later ones may put a few registers on the stack.
 MOST_SPILLED = 0 if import_module("triton").__version__.startswith("3.6.") else 64
+architectures = pytest.mark.parametrize("architecture", [80, 90])
 
 
-def assert_fit(configs, architecture):
-    rows = resources.kernel_resources(configs, architecture)
-    assert len(rows) >= 2 * len(configs)
+def assert_fit(cases, architecture):
+    rows = resources.kernel_resources(cases, architecture)
+    assert len(rows) == 2 * len(cases)
     assert [row for row in rows if row["spilled_bytes"] > MOST_SPILLED] == []
-    limit = min(SMALLEST_SHARED_MEMORY, resources.SHARED_MEMORY_LIMIT[architecture])
-    assert [row for row in rows if row["shared_bytes"] > limit] == []
-    for row in rows:
-        if row["kernel"] != "delta":
-            assert row["tensor_cores"] == (row["arithmetic"] != "fp32"), row
-            assert row["wide_reads"] or row["general"] or row["tile"] * row["width"] < 128 * row["warps"], row
+    assert [row for row in rows if row["shared_bytes"] > SMALLEST_SHARED_MEMORY] == []
+    assert [row for row in rows if row["tensor_cores"] != (row["arithmetic"] != "fp32")] == []
+    return rows
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_a_packed_and_a_tiled_configuration_fit(architecture):
-    assert_fit([pick_config("fp32", 10, 8, table=True), pick_config("bf16", 200, 32)], architecture)
+def test_the_cases_reach_every_configuration():
+    picked = {pick_configs(kind, length, size, layout == "dense") for layout, kind, length, size in CONFIGURED}
+    assert picked == {configs for table in CONFIGS.values() for configs in table.values()}
+
+
+@architectures
+def test_the_usual_kernels_fit_and_are_lean(architecture):
+    cases = [("dense", "bf16", 10, 32), ("dense", "bf16", 200, 32), ("masked", "fp32", 10, 8), ("lists", "fp32", 10, 8)]
+    _, small_backward, *tiled = assert_fit(cases, architecture)[:4]
+    assert small_backward["instructions"] <= 600 and small_backward["wide_reads"]
+    assert all(row["asynchronous_loads"] and row["wide_reads"] for row in tiled)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", [80, 90])
+@architectures
 @pytest.mark.parametrize("arithmetic", DTYPES)
 def test_every_configuration_fits(arithmetic, architecture):
-    assert_fit([config for config in all_configs() if config.arithmetic == arithmetic], architecture)
+    lists = [("lists", "fp32", 10, size) for size in (1, 16, 32)] * (arithmetic == "fp32")
+    assert_fit([case for case in CONFIGURED if case[1] == arithmetic] + lists, architecture)
 
 
-# Real launches go through Triton's own handling of arguments, against a driver that has no card behind it.
 LAUNCHES = """
-import json, types, torch, triton
-from triton.backends.compiler import GPUTarget
-from fip_nb.attention import launch
-from fip_nb.attention.op import attention_op
-from fip_nb.attention.resources import kernel_source
+import torch
+from fip_nb.attention import dag_attention
+from fip_nb.attention.resources import stand_in
 
-triton.runtime.driver.set_active(types.SimpleNamespace(
-    get_current_device=lambda: 0, get_current_stream=lambda _: 0, get_current_target=lambda: GPUTarget("cuda", 90, 32)
-))
-current, agreed, real_launch = [], [], launch._launch
-launch._launch = lambda *arguments: (current.append(arguments[:2]), real_launch(*arguments))
+card = stand_in(90)
 
-def compare(compile, **_):
-    source = kernel_source(*current[-1])
-    attributes = {path: value for path, value in compile["configs"][0].items() if value}
-    asked = [compile["signature"], compile["constants"], attributes]
-    agreed.append(asked == [source.signature, source.constants, source.attrs])
-    return True
+def launched(x):
+    out = dag_attention(x, x, x)
+    grid, binary, (q, k, v, mask, bias, written, _, _, plan) = (launch := card.launches[-1])[:3], launch[4], launch[9:]
+    addresses = [at if isinstance(at, int) else at.data_ptr() for at in (q, k, v, written)]
+    assert addresses == [x.data_ptr()] * 3 + [out.data_ptr()] and mask is bias is None
+    return isinstance(q, int), grid, binary, plan
 
-triton.knobs.runtime.jit_cache_hook = compare
-for batch, length, size, dtype in [(1, 1, 8, torch.float32), (16, 80, 32, torch.bfloat16), (3, 7, 5, torch.float16)]:
-    x = torch.zeros(batch, 1, length, size, dtype=dtype, requires_grad=True)
-    attention_op(x, x, x, None, torch.zeros(1, length, length, requires_grad=True))[0].sum().backward()
-print(json.dumps(agreed))
+buffer = torch.zeros(4000)
+long_way, short_way = launched(buffer[:720].view(3, 3, 10, 8)), launched(buffer[800:1520].view(3, 3, 10, 8))
+assert (long_way[0], short_way[0]) == (False, True) and long_way[1:] == short_way[1:]
+assert launched(buffer[:960].view(4, 3, 10, 8))[1:3] == ((12, 1, 1), long_way[2]), "A new batch needs no new binary."
+for other in (buffer[1:721].view(3, 3, 10, 8), buffer[:720].view(3, 10, 3, 8).transpose(1, 2)):
+    assert launched(other)[2] != long_way[2]
+torch.set_float32_matmul_precision("high")
+assert launched(buffer[:720].view(3, 3, 10, 8))[2] != long_way[2]
 """
 
 
-def test_a_launch_asks_for_the_binary_that_was_inspected():
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    agreed = json.loads(subprocess.check_output([sys.executable, "-c", LAUNCHES], env=environment))
-    assert agreed == [True] * 11
+def test_a_remembered_launch_is_the_first_again_and_only_for_its_own_layout():
+    subprocess.run([sys.executable, "-c", LAUNCHES], env=os.environ | {"TRITON_INTERPRET": "0"}, check=True)

@@ -26,7 +26,7 @@ def pytest(marks: str, *files: str) -> bool:
 
 
 def notebooks(folder: str, need_triton: list[str], *options: str) -> bool:
-    from fip_nb.attention.op import triton_refusal
+    from fip_nb.attention.backends import triton_refusal
 
     if reason := triton_refusal():
         skipped = [path for pattern in need_triton for path in (ROOT / folder).glob(f"{pattern}.ipynb")]

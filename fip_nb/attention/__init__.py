@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['dag_attention']
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #649be022
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #45eee566
 import torch
 from torch import Tensor
 
-from .op import attention_op, refusal, suits_kernel
+from .backends import takes_kernel
+from .op import kernel_attention
 from .reference import reference_attention
-from .torch_path import is_transformed, torch_attention
+from .torch_path import needs_formula, torch_attention
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #4fe42d26
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #4279ba92
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -32,12 +33,15 @@ def _check_types(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Ten
 
 
 def _check_shapes(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None) -> None:
-    if not (q.ndim == k.ndim == 4 and k.shape == v.shape and q.shape[:2] == k.shape[:2] and q.shape[3] == k.shape[3]):
+    q_shape, k_shape = q.shape, k.shape
+    if not (
+        len(q_shape) == len(k_shape) == 4 and k_shape == v.shape == (q_shape[0], q_shape[1], k_shape[2], q_shape[3])
+    ):
         raise ValueError(
             "q must have shape (batch, heads, queries, head size), and k and v (batch, heads, keys, head size); "
             f"got {tuple(q.shape)}, {tuple(k.shape)} and {tuple(v.shape)}."
         )
-    (_, heads, queries, size), keys = q.shape, k.shape[2]
+    (_, heads, queries, size), keys = q_shape, k_shape[2]
     if keys == 0 or size == 0:
         raise ValueError(
             f"There must be at least one key, and heads of at least one entry; k has shape {tuple(k.shape)}."
@@ -51,7 +55,7 @@ def _check_shapes(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Te
             f"bias must have shape (heads, queries, keys) = {(heads, queries, keys)}, not {tuple(bias.shape)}."
         )
 
-# %% ../../nbs/api/attention/09_dag_attention.ipynb #fe002348
+# %% ../../nbs/api/attention/09_dag_attention.ipynb #4b29478d
 def dag_attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, *, bias: Tensor | None = None, backend: str = "auto"
 ) -> Tensor:
@@ -81,17 +85,13 @@ def dag_attention(
         raise ValueError(f"backend must be 'auto', 'torch' or 'triton', not {backend!r}.")
     _check_types(q, k, v, mask, bias)
     _check_shapes(q, k, v, mask, bias)
-    if torch.is_autocast_enabled(q.device.type):
-        q, k, v = (x if x.dtype == torch.float64 else x.to(torch.get_autocast_dtype(q.device.type)) for x in (q, k, v))
+    if not q.is_meta and torch.is_autocast_enabled(kind := q.device.type):
+        q, k, v = (x if x.dtype == torch.float64 else x.to(torch.get_autocast_dtype(kind)) for x in (q, k, v))
     if not q.dtype == k.dtype == v.dtype:
         raise TypeError(f"q, k and v must have one type, not {q.dtype}, {k.dtype} and {v.dtype}.")
-    if is_transformed(q, k, v, bias):
+    if needs_formula(q, k, v, bias):
         return torch_attention(q, k, v, mask, bias)
-    if backend == "triton" and (reason := refusal(q)):
-        raise ValueError(f"backend='triton' cannot take this input: {reason}. backend='torch' can.")
-
+    attend = kernel_attention if takes_kernel(backend, q) else torch_attention
     if q.numel() == 0:  # Nothing to compute, but autograd still needs its graph.
-        return reference_attention(q, k, v, mask, bias)
-    if backend == "triton" or (backend == "auto" and suits_kernel(q)):
-        return attention_op(q, k, v, mask, bias)[0]
-    return torch_attention(q, k, v, mask, bias)
+        attend = reference_attention
+    return attend(q, k, v, mask, bias)

@@ -5,71 +5,52 @@
 # %% auto #0
 __all__ = ['forward_kernel']
 
-# %% ../../nbs/api/attention/05_forward.ipynb #4d0ac9c1
+# %% ../../nbs/api/attention/05_forward.ipynb #1bb71a19
+import triton
 import triton.language as tl
 
-from fip_nb.attention.tiles import (
-    inner,
-    is_live,
-    kernel,
-    load,
-    locate,
-    matrix,
-    members,
-    pair_table,
-    score,
-    store,
-    zeros,
-)
+from .tiles import head_columns, inner, live_span, load, locate, matrix, score, steps, store
 
-# %% ../../nbs/api/attention/05_forward.ipynb #09d84666
+# %% ../../nbs/api/attention/05_forward.ipynb #dc80d067
 # fmt: off
-@kernel
+@triton.jit
 def forward_kernel(
-    q: tl.tensor, q_batch: tl.int64, q_head: tl.int64, q_row: tl.int64, q_column: tl.int64,
-    k: tl.tensor, k_batch: tl.int64, k_head: tl.int64, k_row: tl.int64, k_column: tl.int64,
-    v: tl.tensor, v_batch: tl.int64, v_head: tl.int64, v_row: tl.int64, v_column: tl.int64,
-    out: tl.tensor, out_batch: tl.int64, out_head: tl.int64, out_row: tl.int64, out_column: tl.int64,
-    log_divisor: tl.tensor, table: tl.tensor, peaks: tl.tensor,
-    batches: tl.int64, heads: tl.int32, queries: tl.int32, size: tl.int32, keys: tl.int32, scale: tl.float32,
-    TILE: tl.constexpr, WIDTH: tl.constexpr, PACK: tl.constexpr, VECTOR: tl.constexpr, PRECISION: tl.constexpr,
-    TABLE: tl.constexpr,
+    q: tl.tensor, k: tl.tensor, v: tl.tensor, mask: tl.tensor, bias: tl.tensor,
+    out: tl.tensor, log_divisor: tl.tensor, arrivals: tl.tensor, plan: tl.tuple,
 ) -> None:
-    "Write `out` and `log_divisor` for one tile of queries of one pack of problems."
-    query_tiles, key_tiles = (queries + TILE - 1) // TILE, (keys + TILE - 1) // TILE
-    pack, head, query_tile = locate(query_tiles, heads)
-    batch = members(pack, PACK)
-    problem = (batch, head, batches, size)
-    q_matrix = matrix(q, (q_batch, q_head, q_row, q_column), problem, queries, VECTOR)
-    k_matrix = matrix(k, (k_batch, k_head, k_row, k_column), problem, keys, VECTOR)
-    v_matrix = matrix(v, (v_batch, v_head, v_row, v_column), problem, keys, VECTOR)
-    pairs = pair_table(table, peaks, head, query_tiles, key_tiles, TILE, TABLE)
+    "Write `out` and `log_divisor` for one tile of queries of one problem."
+    batch, head, tile = locate(tl.program_id(0), (plan.queries + plan.tile - 1) // plan.tile, plan)
+    q_matrix = matrix(q, plan.q, (batch, head), plan.queries, plan)
+    k_matrix = matrix(k, plan.k, (batch, head), plan.keys, plan)
+    v_matrix = matrix(v, plan.v, (batch, head), plan.keys, plan)
+    query = tile * plan.tile + tl.arange(0, plan.tile)
+    columns = head_columns(plan)
 
-    query = query_tile * TILE + tl.arange(0, TILE)
-    columns = tl.program_id(1) * WIDTH + tl.arange(0, WIDTH)
     q_tile = load(q_matrix, query, columns)
-    peak, total, weighted = zeros(PACK, TILE, 1), zeros(PACK, TILE, 1), zeros(PACK, TILE, WIDTH)
-    key_tile = 0
-    while key_tile < key_tiles:
-        if is_live(pairs, query_tile, key_tile):
-            key = key_tile * TILE + tl.arange(0, TILE)
-            k_tile, v_tile = load(k_matrix, key, columns), load(v_matrix, key, columns)
-            products = inner((q_tile, q_matrix, query), (k_tile, k_matrix, key), VECTOR, PRECISION)
-            scores = score(products, scale, pairs, query[:, None], key[None, :], TILE)
-            new_peak = tl.maximum(peak, tl.max(scores, -1, keep_dims=True))
-            weights, shrink = tl.exp2(scores - new_peak), tl.exp2(peak - new_peak)
-            total = total * shrink + tl.sum(weights, -1, keep_dims=True)
-            weighted = tl.dot(weights.to(v_tile.dtype), v_tile, weighted * shrink, input_precision=PRECISION)
-            peak = new_peak
-        key_tile += 1
+    peak = tl.zeros((plan.tile,), tl.float32)
+    total = tl.zeros((plan.tile,), tl.float32)
+    weighted = tl.zeros((plan.tile, plan.width), tl.float32)
+    start, stop = live_span(mask, tile * plan.tile, False, plan)
+    for at in steps(start, stop, plan.step):
+        key = tl.arange(0, plan.step) + at
+        k_tile = load(k_matrix, key, columns)
+        v_tile = load(v_matrix, key, columns)
+        products = inner((q_tile, q_matrix, query), (k_tile, k_matrix, key), plan)
+        scores = score(products, mask, bias, (head, query[:, None], key[None, :]), plan)
+        new_peak = tl.maximum(peak, tl.max(scores, 1))
+        weights = tl.exp2(scores - new_peak[:, None])
+        shrink = tl.exp2(peak - new_peak)
+        total = total * shrink + tl.sum(weights, 1)
+        weighted = tl.dot(weights.to(v_tile.dtype), v_tile, weighted * shrink[:, None], input_precision=plan.precision)
+        peak = new_peak
 
     one = tl.exp2(-peak)
     divisor = tl.maximum(total, one)
-    out_matrix = matrix(out, (out_batch, out_head, out_row, out_column), problem, queries, VECTOR)
-    store(out_matrix, query, columns, weighted * (1 / divisor))
-    tl.store(
-        log_divisor + (batch * heads + head) * queries + query[:, None],
-        tl.where(total > one, peak + tl.log2(divisor), 0.0),
-        mask=query[:, None] < tl.where(batch < batches, tl.where(tl.program_id(1) == 0, queries, 0), 0),
-    )
+    store(matrix(out, plan.out, (batch, head), plan.queries, plan), query, columns, weighted * (1 / divisor)[:, None])
+    inside = query < tl.where(tl.program_id(1) == 0, plan.queries, 0)
+    rows = log_divisor + (batch * plan.heads + head) * plan.queries + query
+    tl.store(rows, tl.where(total > one, peak + tl.log2(divisor), 0.0), mask=inside)
+    if arrivals is not None:
+        if batch == 0:
+            tl.store(arrivals + head * plan.queries + query, 0, mask=inside)
 # fmt: on

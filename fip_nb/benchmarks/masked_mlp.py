@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MaskedMLP']
 
-# %% ../../nbs/api/benchmarks/10_masked_mlp.ipynb #60679f90
+# %% ../../nbs/api/benchmarks/10_masked_mlp.ipynb #b38efbf5
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from ..scm.transformer import CausalTransformer
+from ..scm.transformer import CausalTransformer, affine
 
-# %% ../../nbs/api/benchmarks/10_masked_mlp.ipynb #915d8868
+# %% ../../nbs/api/benchmarks/10_masked_mlp.ipynb #ed265d47
 class MaskedMLP(CausalTransformer):
     """`CausalTransformer`, with the masked inputs themselves in the place of what attention reads."""
 
@@ -25,7 +25,7 @@ class MaskedMLP(CausalTransformer):
         self.mix = nn.Parameter(start / (mask.sum(dim=1) + 1).sqrt()[:, None, None])
 
     def encode(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
-        h = (x if x.ndim == 2 else x.transpose(0, 1)) * self.mask[queries][:, None]
+        h = x.movedim(0, -1) * self.mask[queries][..., None]
         for weights in (self.mix[queries], self.feed_forward[queries]):
-            h = silu(torch.baddbmm(weights[:, -1:], h, weights[:, :-1]))
+            h = silu(affine(h, weights))
         return h

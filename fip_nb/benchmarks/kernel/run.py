@@ -21,7 +21,7 @@ import torch
 
 from ... import __version__
 from ...attention.configs import DTYPES, pick_config
-from ...attention.op import refusal, triton_refusal
+from ...attention.backends import refusal, triton_refusal
 from ...attention.reference import reference_attention
 from .meters import TENSORS_MOVED, conditions, copy_bandwidth, peak_bytes, seconds_per_call
 from .methods import COMPILED, GPU_ONLY, METHODS, contender, training_step
