@@ -5,35 +5,47 @@
 # %% auto #0
 __all__ = ['SCORE_ROWS', 'NOISELESS_SCORE', 'edge_scores']
 
-# %% ../../nbs/api/learn/13_edges.ipynb #5900c94a
+# %% ../../nbs/api/learn/13_edges.ipynb #c32dc0e1
 import torch
 from torch import Tensor
 
-from .data import Data, Numbers
+from .data import Data, Numbers, moved
 from .smoother import Smoother
-from ..scm.fixed_point import FixedPoint
+from ..scm.family import Parameters
+from ..scm.fixed_point import FixedPoint, Mechanism
 
-# %% ../../nbs/api/learn/13_edges.ipynb #b0f740a1
+# %% ../../nbs/api/learn/13_edges.ipynb #e84cc181
 SCORE_ROWS, NOISELESS_SCORE = 2000, 1e6  # The score of an edge into a variable that has no noise.
 
 
-def _without_own_variation(data: Data, cause: int, others: list[int]) -> tuple[Tensor, float]:
-    inputs, slots = data.inputs.clone(), data.ranges[cause]
-    inputs[:, slots] -= Smoother(inputs[:, data.slots(others)]).residual(inputs[:, slots])
+def _without_own_variation(data: Data, cause: int, others: list[int]) -> Tensor:
+    """What takes the place of the slots of `cause`."""
+    own = data.inputs[:, data.ranges[cause]]
+    predicted = own - Smoother(data.columns(data.slots(others))).residual(own)
     if isinstance(domain := data.domains[cause], Numbers):
-        return inputs, 1.0
-    chances = torch.cat([1 - inputs[:, slots].sum(dim=1, keepdim=True), inputs[:, slots]], dim=1).clamp(min=0)
-    inputs[:, slots] = domain.slots(torch.multinomial(chances, 1, generator=data.options.generator())[:, 0])
-    return inputs, 2.0
+        return predicted
+    chances = torch.cat([1 - predicted.sum(dim=1, keepdim=True), predicted], dim=1).clamp(min=0).cpu()
+    return domain.slots(torch.multinomial(chances, 1, generator=data.options.generator())[:, 0]).to(own)
+
+
+def _squared_scores(data: Data, mechanism: Mechanism) -> Tensor:
+    """Those of the parents. The mechanism is called once, on the rows as they are and a copy for each parent."""
+    parents, n = mechanism.parents, len(data)
+    inputs = data.inputs.T[:, None].repeat(1, 1 + len(parents), 1)
+    for copy, cause in enumerate(parents, 1):
+        others = [each for each in parents if each != cause]
+        inputs[data.ranges[cause], copy] = _without_own_variation(data, cause, others).T
+    parameters = moved(mechanism, inputs.device)(inputs.flatten(1).T)
+    factual, *changed = map(Parameters._make, zip(*(part.cpu().split(n) for part in parameters)))
+    shifts = torch.stack([mechanism.family.shift(factual, each).mean() for each in changed])
+    return shifts / shifts.new_tensor([1 if isinstance(data.domains[cause], Numbers) else 2 for cause in parents])
 
 
 def edge_scores(data: Data, model: FixedPoint) -> Tensor:
     """The score of each edge that `model` uses, cause in the row."""
     scores = data.x.new_zeros(len(model.mechanisms), len(model.mechanisms))
     for effect, mechanism in enumerate(model.mechanisms):
-        rows = data.counting(effect).head(SCORE_ROWS)
-        parameters = mechanism(rows.inputs)
-        for cause in mechanism.parents:
-            inputs, excess = _without_own_variation(rows, cause, [each for each in mechanism.parents if each != cause])
-            scores[cause, effect] = mechanism.family.shift(parameters, mechanism(inputs)).mean() / excess
+        if mechanism.parents:
+            rows = data.on_device.counting(effect).head(SCORE_ROWS)
+            scores[list(mechanism.parents), effect] = _squared_scores(rows, mechanism)
     return scores.clamp(min=0).sqrt().clamp(max=NOISELESS_SCORE)

@@ -6,9 +6,8 @@
 __all__ = ['ROBUST_VARIANCE', 'ROBUST_ROWS', 'DISAGREEMENT_RATE', 'LOGIT_RIDGE', 'critical', 'with_intercept', 'least_squares',
            'logistic', 'eliminate']
 
-# %% ../../nbs/api/learn/02_lines.ipynb #220ce0ab
-import math
-
+# %% ../../nbs/api/learn/02_lines.ipynb #e04d72ce
+import numpy as np
 import torch
 from scipy.special import chdtri
 from torch import Tensor
@@ -16,7 +15,7 @@ from torch.nn.functional import one_hot, pad
 
 from .data import ROUNDING
 
-# %% ../../nbs/api/learn/02_lines.ipynb #ee6ae15f
+# %% ../../nbs/api/learn/02_lines.ipynb #1895bd7e
 ROBUST_VARIANCE = 0.85  # The robust loss must promise at most this share of least squares' variance.
 ROBUST_ROWS = 30  # Rows per weight, below which that promise cannot be judged.
 DISAGREEMENT_RATE = 1e-3  # How often two sound estimates are taken to disagree.
@@ -28,27 +27,34 @@ def critical(rate: float, dof: int = 1) -> float:
 
 
 def with_intercept(inputs: Tensor) -> Tensor:
-    """`inputs` after a column of ones."""
-    return pad(inputs, (1, 0), value=1.0)
+    """`inputs` after a column of ones, laid out column by column."""
+    return pad(inputs.T, (0, 0, 1, 0), value=1.0).T
+
+
+def _robust_shift(frame: Tensor, target: Tensor) -> Tensor | float:
+    """What a robust loss adds to the coordinates of `target` in the orthonormal `frame`, if it is to be preferred."""
+    residual = target - frame @ (frame.T @ target)
+    widths = residual.abs().mean() * target.new_tensor([[0.1], [0.3], [1.0]])
+    root = (widths**2 + residual**2).sqrt()
+    variances = (residual / root).square().mean(dim=1) / (widths**2 / root**3).mean(dim=1).square()
+    if not (residual.std() > ROUNDING and variances.min() < ROBUST_VARIANCE * residual.var()):
+        return 0.0
+    width = widths[variances.argmin()]
+    shift = frame.new_zeros(frame.shape[1])
+    for _ in range(15):
+        weighted = frame / (width**2 + (residual - frame @ shift) ** 2).sqrt()[:, None]
+        shift = torch.linalg.solve(weighted.T @ frame, weighted.T @ residual)
+    agrees = shift[1:].square().sum() <= residual.var() * critical(DISAGREEMENT_RATE, max(1, len(shift) - 1))
+    return shift if agrees else 0.0
 
 
 def least_squares(design: Tensor, target: Tensor, *, robust: bool = False) -> Tensor:
     """The weights of `design`, whose first column is ones. With `robust`, heavy-tailed residuals count less."""
-    frame, triangle = torch.linalg.qr(design)
-    coordinates = frame.T @ target
-    residual = target - frame @ coordinates
-    if robust and len(target) >= ROBUST_ROWS * design.shape[1] and residual.std() > ROUNDING:
-        widths = residual.abs().mean() * target.new_tensor([[0.1], [0.3], [1.0]])
-        root = (widths**2 + residual**2).sqrt()
-        variances = (residual / root).square().mean(dim=1) / (widths**2 / root**3).mean(dim=1).square()
-        if variances.min() < ROBUST_VARIANCE * residual.var():
-            shift, width = torch.zeros_like(coordinates), widths[variances.argmin()]
-            for _ in range(15):
-                weighted = frame / (width**2 + (residual - frame @ shift) ** 2).sqrt()[:, None]
-                shift = torch.linalg.solve(weighted.T @ frame, weighted.T @ residual)
-            if shift[1:].square().sum() <= residual.var() * critical(DISAGREEMENT_RATE, max(1, len(shift) - 1)):
-                coordinates = coordinates + shift
-    return torch.linalg.solve_triangular(triangle, coordinates[:, None], upper=True)[:, 0]
+    k = design.shape[1]
+    is_robust = robust and len(target) >= ROBUST_ROWS * k
+    frame, triangle = torch.linalg.qr(torch.cat([design.T, target[None]]).T, mode="reduced" if is_robust else "r")
+    coordinates = triangle[:k, k] + _robust_shift(frame[:, :k], target) if is_robust else triangle[:k, k]
+    return torch.linalg.solve_triangular(triangle[:k, :k], coordinates[:, None], upper=True)[:, 0]
 
 # %% ../../nbs/api/learn/02_lines.ipynb #b84335b5
 LOGIT_RIDGE = 0.05  # The precision of a prior under which a weight of 9 is two standard deviations.
@@ -81,24 +87,29 @@ def logistic(design: Tensor, label: Tensor, count: int, ridge: Tensor | float = 
         weights = weights - step
     return weights
 
-# %% ../../nbs/api/learn/02_lines.ipynb #43ec2fec
+# %% ../../nbs/api/learn/02_lines.ipynb #62b186a1
 def eliminate(factor: Tensor, n: int, bars: Tensor) -> Tensor:
     """Which candidates stay: those whose squared t statistic is above its entry in `bars`, or whose bar is 0.
 
     `factor` has the inner products of `n` centred rows of the candidates, then the target.
     """
     triangle, k = torch.linalg.qr(factor, mode="r")[1], len(bars)
-    duals = torch.linalg.solve_triangular(triangle[:k, :k].T, torch.eye(k).to(factor), upper=False)
-    target, unexplained = triangle[:k, k], float(triangle[k:, k].square().sum()) + n * ROUNDING**2
-    kept = torch.ones(k, dtype=torch.bool)
-    for left in range(k, 0, -1):
-        duals = duals / torch.linalg.vector_norm(duals, dim=0).clamp(min=1e-300)
-        along = target @ duals
-        margins = along.square() * (n - left - 1) / unexplained / bars
-        smallest, weakest = margins.masked_fill((bars == 0) | ~kept, math.inf).min(dim=0)
-        if smallest > 1:
+    tested = bars.nonzero()[:, 0].numpy()
+    duals = torch.linalg.solve_triangular(triangle[:k, :k], torch.eye(k).to(factor), upper=True).numpy()[tested]
+    target, needed = triangle[:k, k].numpy(), bars.numpy()
+    unexplained = float(triangle[k:, k].square().sum()) + n * ROUNDING**2
+    kept = np.ones(k, dtype=bool)
+    while len(tested):
+        duals /= np.linalg.norm(duals, axis=1, keepdims=True).clip(min=1e-300)
+        along = duals @ target
+        margins = along**2 * (n - kept.sum() - 1) / unexplained / needed[tested]
+        weakest = margins.argmin()
+        if margins[weakest] > 1:
             break
-        direction = duals[:, weakest]
-        kept[weakest], unexplained = False, unexplained + float(along[weakest]) ** 2
-        target, duals = target - along[weakest] * direction, duals - direction.outer(direction @ duals)
-    return kept
+        direction, others = duals[weakest], tested != tested[weakest]
+        kept[tested[weakest]] = False
+        unexplained += along[weakest] ** 2
+        target = target - along[weakest] * direction
+        tested, duals = tested[others], duals[others]
+        duals -= np.outer(duals @ direction, direction)
+    return torch.from_numpy(kept)

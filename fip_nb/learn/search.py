@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN', 'LABEL_DISCOUNT', 'LEAST_SPREAD_SHARE', 'TEST_ROWS',
-           'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'STRAIGHT_RATE', 'LINED_SHARE', 'GROWTH', 'ROUNDS', 'NEAR_BEST',
-           'TWIN_CORRELATION', 'GLANCE_ROWS', 'GLANCE_STRICTNESS', 'GLANCE_SHARE', 'edge_rate', 'log_size', 'Leftover',
-           'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents', 'is_straight', 'with_twins',
-           'grow', 'challenge', 'find_parents', 'find_graph']
+           'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'PLAIN_PART', 'OTHER_PART', 'STRAIGHT_RATE', 'LINED_SHARE', 'GROWTH',
+           'ROUNDS', 'NEAR_BEST', 'TWIN_CORRELATION', 'GLANCE_ROWS', 'GLANCE_STRICTNESS', 'GLANCE_SHARE', 'edge_rate',
+           'log_size', 'Leftover', 'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents',
+           'is_straight', 'with_twins', 'grow', 'challenge', 'find_parents', 'find_graph']
 
-# %% ../../nbs/api/learn/05_search.ipynb #c3c53b00
+# %% ../../nbs/api/learn/05_search.ipynb #f4c7f98d
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -28,8 +28,7 @@ from fip_nb.learn.independence import (
     best_pair,
     features,
     label_residual,
-    look,
-    strongest,
+    looks,
     times,
 )
 from .lines import critical, eliminate
@@ -48,13 +47,14 @@ LABEL_DISCOUNT = 0.25  # A category is mostly noise, beside which a regression's
 LEAST_SPREAD_SHARE = 0.02  # The size of a residual echoes those errors more loudly than its sign does.
 TEST_ROWS = 20_000  # With more rows than this, the least share decides and not the error rate.
 
-# %% ../../nbs/api/learn/05_search.ipynb #fabf85b5
+# %% ../../nbs/api/learn/05_search.ipynb #43600403
 CLIP = 3.0  # Standard deviations. This costs Gaussian noise almost no power, and gains much under heavy tails.
 
 
 def log_size(residual: Tensor) -> Tensor:
     """The log of a residual's size, kept away from minus infinity."""
-    return (residual.abs() + 0.2 * residual.abs().mean() + 1e-100).log()
+    size = residual.abs()
+    return (size + (0.2 * float(size.mean()) + 1e-100)).log()
 
 
 @dataclass(frozen=True)
@@ -65,27 +65,33 @@ class Leftover:
     echo: float = UNEVEN_ECHO_SHARE
 
 
+def _explained(target: Tensor, columns: Tensor) -> Tensor:
+    """The centred fit of `target` by a few `(k, n)` columns, which may happen to be constant or equal."""
+    centred = torch.cat([columns, target[None]])
+    centred -= centred.mean(dim=1, keepdim=True)
+    gram = (centred @ centred.T).cpu()
+    gram.diagonal().add_(1e-12 * len(target))
+    return torch.linalg.solve(gram[:-1, :-1], gram[:-1, -1]).to(target) @ centred[:-1]
+
+
 def number_leftover(fit: Smoother, value: Tensor, tamed: Tensor) -> Leftover | None:
     """What `fit` leaves of a number, or of its `tamed` form if that would be heavy-tailed. None if nothing."""
-    (raw, other), leverage = (part.T for part in fit.left_out(torch.stack([value, tamed], dim=1)))
-    if raw.std() < ROUNDING:
+    (raw, other), leverage = (part.T for part in fit.left_out(torch.stack([value, tamed]).T))
+    if (deviation := float(raw.std())) < ROUNDING:
         return None
     residual = (other if is_heavy(raw) else raw)[:, None]
     size = log_size(residual)
     odd = fit.residual(size)  # Rows of high leverage are predicted less well, whatever their parents.
-    expected = size - Smoother(torch.cat([size - odd, leverage[:1].T.log()], dim=1) + _jitter(len(size))).residual(size)
-    weight = (expected.mean() - expected).exp()
+    expected = _explained(size[:, 0], torch.cat([(size - odd).T, leverage[:1].log()]))[:, None]
+    weight = (-expected).exp()
     scaled = residual * weight
     clipped = (scaled / scaled.std()).clamp(-CLIP, CLIP)
-    steadied = as_residual(fit.residual(clipped * weight), clipped.var() * weight.square())
-    variance = raw.var() / (weight.square() * weight.pow(-2).mean())
-    echo = UNEVEN_ECHO_SHARE if expected.std() > UNEVEN else ECHO_SHARE
+    precision = weight.square()
+    steadied = as_residual(fit.residual(clipped * weight), clipped.var() * precision)
+    variance = precision.reciprocal()
+    variance *= deviation**2 / float(variance.mean())
+    echo = UNEVEN_ECHO_SHARE if float(expected.std()) > UNEVEN else ECHO_SHARE
     return Leftover(steadied, as_residual((raw * (1 - leverage[0]))[:, None], variance), as_residual(odd), echo)
-
-
-def _jitter(n: int) -> Tensor:
-    """Keeps columns that happen to be constant or equal from being singular."""
-    return 1e-6 * torch.randn(n, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
 
 
 def leftover(data: Data, variable: int, fit: Smoother) -> Leftover | None:
@@ -96,31 +102,42 @@ def leftover(data: Data, variable: int, fit: Smoother) -> Leftover | None:
     residual = fit.residual(observed)
     return Leftover(label_residual(observed, observed - residual)) if residual.std() > ROUNDING else None
 
-# %% ../../nbs/api/learn/05_search.ipynb #4e5183ed
+# %% ../../nbs/api/learn/05_search.ipynb #f4338574
 CONTEXT_ROWS, CONTEXT_SIZE = 50, 30  # Interactions with one curved feature of the parents per 50 rows, up to 30.
+PLAIN_PART, OTHER_PART = 0.5, 0.1  # Of the error rate.
+
+
+def _interactions(residual: Residual, fit: Smoother) -> list[Residual]:
+    """`residual` in the context of the parents' line, and in that of their line and curves, where there are such."""
+    n, width = residual.values.shape
+    line = fit.frame.T[: 1 + CONTEXT_SIZE].float()
+    curves = fit.directions(min(n // CONTEXT_ROWS, CONTEXT_SIZE // width))
+    if len(line) + len(curves) == 1:
+        return []
+    wide = times(residual, torch.cat([line, curves]))
+    straight = slice(len(line) * width)
+    narrow = Residual(wide.values[:, straight], wide.variance[:, straight], wide.freedom)
+    return [narrow] * (len(line) > 1) + [wide] * (len(curves) > 0)
 
 
 def examine(data: Data, left: Leftover, fit: Smoother, candidates: Sequence[int], strictness: float) -> Dependence:
     """The evidence for each candidate, counting only the looks in which it explains the least share."""
     columns = [views(data, candidate) for candidate in candidates]
-    own, curves = features(columns), features(columns, curves=True)
-    rest = fit.residual(own.values.T).T
-    totals = rest.new_zeros(2, own.candidates).index_add(
-        1, own.owner, torch.stack([rest.var(dim=1), own.values.var(dim=1)])
-    )
+    whole = features(columns)
+    rest = fit.residual(whole.values.T).T
+    squares = torch.stack([torch.linalg.vector_norm(part, dim=1) for part in (rest, whole.values)]).cpu().square()
+    totals = squares.new_zeros(2, whole.candidates).index_add(1, whole.owner, squares)
     least = strictness * (LEAST_SHARE + left.echo * (1 - totals[0] / totals[1].clamp(min=1e-30)) ** 2)
-    own = own._replace(values=(rest * (rest.std(dim=1, keepdim=True) > 1e-5)).float())  # Less is float32's rounding.
-    looks = [(look(left.steadied, own), 0.5, least), (look(left.steadied, curves), 0.1, least)]
-    context = fit.frame[:, : 1 + CONTEXT_SIZE].float()
-    if context.shape[1] > 1:
-        looks.append((look(times(left.steadied, context), own), 0.1, least))
-    if count := min(len(data) // CONTEXT_ROWS, CONTEXT_SIZE // left.steadied.values.shape[1], fit.directions.shape[1]):
-        wide = torch.cat([context, fit.directions[:, -count:]], dim=1)
-        looks.append((look(times(left.steadied, wide), own), 0.1, least))
-    if left.raw and left.size:
-        looks += [(look(left.raw, own), 0.1, least), (look(left.size, curves), 0.1, least + LEAST_SPREAD_SHARE)]
-    large = [(found._replace(evidence=found.evidence * (found.share > floor)), part) for found, part, floor in looks]
-    return Dependence(strongest(large).evidence, strongest([(found, part) for found, part, _ in looks]).share)
+    is_real = squares[0, :, None] > 1e-10 * len(data)  # Less is float32's rounding.
+    own = whole._replace(values=rest.mul_(is_real.to(rest)))
+    on_own = looks([left.steadied, *_interactions(left.steadied, fit), *filter(None, [left.raw])], own)
+    on_curves = looks([left.steadied, *filter(None, [left.size])], features(columns, curves=True))
+    evidence, share = (torch.cat(parts) for parts in zip(on_own, on_curves))
+    floors = least.repeat(len(share), 1)
+    floors[-1] += LEAST_SPREAD_SHARE if left.size else 0
+    charges = evidence.new_tensor([PLAIN_PART] + [OTHER_PART] * (len(share) - 1)).log()[:, None]
+    best = (evidence + charges).argmax(dim=0, keepdim=True)
+    return Dependence((evidence * (share > floors) + charges).amax(dim=0), share.gather(0, best)[0])
 
 # %% ../../nbs/api/learn/05_search.ipynb #1a2bd5bf
 def inflation(data: Data, variable: int) -> Tensor:
@@ -130,7 +147,7 @@ def inflation(data: Data, variable: int) -> Tensor:
     share = (data.filled | data.filled[:, [variable]]).double().mean(dim=0)
     return (1 + share) / (1 - share).clamp(min=1e-3)
 
-# %% ../../nbs/api/learn/05_search.ipynb #b916f4db
+# %% ../../nbs/api/learn/05_search.ipynb #6e305163
 STRAIGHT_RATE = 0.003  # How often a true line is sent on to the stepwise search, which costs time and faint edges.
 LINED_SHARE = 0.9  # A line that explains this much has the right parents to start from. A poorer one has stand-ins.
 
@@ -147,6 +164,7 @@ class Search:
     shares: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.data = self.data.on_device
         self.rows, self.inflation = self.data.head(TEST_ROWS), inflation(self.data, self.variable)
         self.is_number = isinstance(self.data.domains[self.variable], Numbers)
         self.strictness = 1.0 if self.is_number else LABEL_DISCOUNT
@@ -178,12 +196,13 @@ class Search:
     def tuning(self, parents: list[int]) -> Tuning:
         return tune(self.rows, parents, views(self.rows, self.variable).values[:8].T)
 
-# %% ../../nbs/api/learn/05_search.ipynb #cbe10855
+# %% ../../nbs/api/learn/05_search.ipynb #ae2932ab
 def line_parents(search: Search) -> list[int]:
     """The parents of the best line. Of columns that repeat one another, those closest to the variable are kept."""
     data, target = search.data, search.data.factor[:, search.data.ranges[search.variable]]
     closeness = (target.T @ data.factor)[0].abs() / data.factor.norm(dim=0).clamp(min=1e-300)
-    ranked = sorted(search.others(search.required), key=lambda each: -float(closeness[data.ranges[each]].max()))
+    by_slot = closeness.tolist()
+    ranked = sorted(search.others(search.required), key=lambda each: -max(by_slot[data.ranges[each]]))
     slots = data.slots(search.required + ranked)
     owner = data.owner[slots]
     bars = critical(search.rate) * search.inflation[owner] * ~torch.isin(owner, torch.tensor(search.required).long())
@@ -199,15 +218,13 @@ def is_straight(search: Search, parents: list[int], fit: Smoother) -> bool:
     assert left.size
     if parents:
         own = features([views(search.rows, each) for each in parents], curves=True)
-        if max(look(part, own).evidence.max() for part in (left.steadied, left.size)) > math.log(
-            len(parents) / STRAIGHT_RATE
-        ):
+        if looks([left.steadied, left.size], own).evidence.max() > math.log(len(parents) / STRAIGHT_RATE):
             return False
     margins = search.margins(left, fit, search.others(parents))
     is_plain = not is_heavy(fit.residual(value[:, None]))
     return is_plain and not (margins > 1).any() and not search.hidden_pair(left, [], STRAIGHT_RATE)
 
-# %% ../../nbs/api/learn/05_search.ipynb #065ed54c
+# %% ../../nbs/api/learn/05_search.ipynb #784dc726
 GROWTH, ROUNDS = 3, 12  # A round adds up to three parents, or half as many as there are.
 NEAR_BEST = 8  # One with far less evidence than the best may be its shadow, and waits for the next round.
 TWIN_CORRELATION = 0.995  # Columns this alike, such as a setting and its sensor, are interchangeable in a regression.
@@ -275,7 +292,8 @@ def find_parents(search: Search) -> list[int]:
     parents = search.required
     if search.is_number:
         lined = line_parents(search)
-        fit, value = Smoother(search.rows.inputs[:, search.rows.slots(lined)]), search.rows.x[:, [search.variable]]
+        fit = Smoother(search.rows.columns(search.rows.slots(lined)))
+        value = search.rows.x[:, search.variable, None]
         if is_straight(search, lined, fit):
             return lined
         parents = lined if fit.residual(value).var() < (1 - LINED_SHARE) * value.var() else parents
@@ -283,10 +301,10 @@ def find_parents(search: Search) -> list[int]:
     parents = with_twins(search, grown)
     return sorted(challenge(search, parents, tuning if parents == grown else search.tuning(parents)))
 
-# %% ../../nbs/api/learn/05_search.ipynb #150abb80
+# %% ../../nbs/api/learn/05_search.ipynb #68f86cb9
 def _parents_and_shares(data: Data, allowed: Tensor, required: Tensor, variable: int) -> tuple[list[int], dict]:
     known = (edges[:variable, variable].nonzero()[:, 0].tolist() for edges in (allowed, required))
-    search = Search(data.counting(variable), variable, next(known), next(known), edge_rate(len(allowed)))
+    search = Search(data.on_device.counting(variable), variable, next(known), next(known), edge_rate(len(allowed)))
     return find_parents(search), search.shares
 
 

@@ -6,7 +6,7 @@
 __all__ = ['CROWDED_SLOTS', 'CROWDED_ROWS', 'ACTIVE_RATE', 'LEAST_KEPT', 'HINT_RATE', 'WHOLE_NATS', 'NETWORK_ROWS',
            'NETWORK_NATS', 'active_parents', 'idle_ridge', 'Draft', 'draft', 'add_networks']
 
-# %% ../../nbs/api/learn/09_terms.ipynb #95e7654f
+# %% ../../nbs/api/learn/09_terms.ipynb #6f6eeee6
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,18 +16,17 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from . import forms
-from .data import Data, Numbers
-from .forms import Terms, has_structure
+from .data import Data, Numbers, outputs_of
+from .forms import Terms, has_structure, on_device
 from .lines import with_intercept
 from .responses import Amounts, Choices
 from .search import Search, find_parents
 from .smoother import smoother, tune
 from .training import Classify, Match, Objective, Trainer
-from ..scm.fixed_point import total
 from ..scm.terms import Corner, Curve, Line, Products
 from ..scm.transformer import CausalTransformer, predict
 
-# %% ../../nbs/api/learn/09_terms.ipynb #2a5141ae
+# %% ../../nbs/api/learn/09_terms.ipynb #deabbf04
 CROWDED_SLOTS, CROWDED_ROWS = 8, 200  # Parents crowd a fit when they have this many slots, with fewer rows for each.
 ACTIVE_RATE = 0.02
 LEAST_KEPT = 0.05  # Of an idle slope, so that an edge that the user gave is never dropped outright.
@@ -40,19 +39,20 @@ def active_parents(data: Data, variable: int, parents: list[int]) -> list[int]:
     return find_parents(Search(data, variable, parents, [], ACTIVE_RATE))
 
 
-def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]) -> Tensor:
-    """The ridge for the intercept and each of `slots`."""
+def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]) -> Tensor | None:
+    """The ridge for the intercept and each of `slots`, if any of them is idle."""
     data = response.data
-    design = with_intercept(data.inputs[:, slots])
     is_idle = pad(~torch.isin(data.owner[slots], torch.tensor(active).long()), (1, 0))
     if not is_idle.any():
-        return design.new_zeros(len(is_idle))
+        return None
+    design = with_intercept(data.columns(slots))
+    is_idle = is_idle.to(design.device)
     without, weights = design[:, ~is_idle] @ response.fit(design[:, ~is_idle]), response.fit(design)
     statistic = 2 * (response.loss(without) - response.loss(design @ weights)).sum()
     kept = (1 - weights[is_idle].numel() / statistic.clamp(min=1e-9)).clamp(min=LEAST_KEPT)
     return is_idle * (1 / kept - 1) * (response.weights(without) @ (design - design.mean(dim=0)).square())
 
-# %% ../../nbs/api/learn/09_terms.ipynb #7888973a
+# %% ../../nbs/api/learn/09_terms.ipynb #28994f19
 HINT_RATE = 0.05  # A mere hint of structure opens the dictionary, which has a test of its own.
 WHOLE_NATS = 3.0  # A whole form must be 20 times as likely as the line, after paying for its weights.
 NETWORK_ROWS, NETWORK_NATS = 300, 0.05  # With this many rows, a curve worth this much per row gets the network.
@@ -70,7 +70,7 @@ class Draft:
 
     @property
     def outputs(self) -> Tensor:
-        return total(self.terms, self.response.data.inputs)
+        return outputs_of(self.terms, self.response.data)
 
 
 def _whole_forms(response: Amounts | Choices, line: Line) -> Iterator[Terms]:
@@ -85,11 +85,12 @@ def _cost(response: Amounts | Choices, terms: Terms) -> float:
     """The loss in nats, and two for each weight."""
     parts = (term.planes if isinstance(term, Corner) else term for term in terms)
     weights = sum(part.weights.numel() for part in parts if isinstance(part, Line | Products))
-    return float(response.loss(total(terms, response.data.inputs)).sum()) + 2 * weights
+    return float(response.loss(outputs_of(terms, response.data)).sum()) + 2 * weights
 
 
-def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: Tensor) -> Draft:
-    data, straight = response.data, line(response.data.inputs)
+def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: Tensor | None) -> tuple[Terms, bool]:
+    """The best closed form, and whether a network might do better."""
+    data, straight = response.data, outputs_of((line,), response.data)
     fit = cache(lambda: smoother(data, active, tune(data, active, response.residual(straight).values[:, :8])))
 
     def falls_short(terms: Terms) -> bool:
@@ -97,33 +98,33 @@ def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: T
         is_plain = has_structure(response, terms, active, rate=forms.STRUCTURE_RATE / 2)
         return is_plain or has_structure(response, terms, active, fit())
 
-    whole = (terms for terms in _whole_forms(response, line) if not falls_short(terms))
-    best = min(whole, key=lambda terms: _cost(response, terms), default=None)
-    if best and _cost(response, best) >= _cost(response, (line,)) - WHOLE_NATS:
-        best = None
+    costs = {terms: _cost(response, terms) for terms in _whole_forms(response, line)}
+    bar = _cost(response, (line,)) - WHOLE_NATS
+    whole = (terms for terms in sorted(costs, key=costs.__getitem__) if costs[terms] < bar and not falls_short(terms))
+    best = next(whole, None)
     if best and not isinstance(best[0], Corner):
-        return Draft(response, active, line, best)
+        return best, False
     terms = forms.bends(response, line.slots, data.slots(active), ridge)
-    if best and _cost(response, best) < _cost(response, terms) - WHOLE_NATS:
-        return Draft(response, active, line, best)
-    gain = (response.loss(straight) - response.loss(total(terms, data.inputs))).mean()
-    is_curved = bool(gain > NETWORK_NATS) or falls_short(terms)
-    return Draft(response, active, line, terms, is_curved and len(data) >= NETWORK_ROWS)
+    if best and costs[best] < _cost(response, terms) - WHOLE_NATS:
+        return best, False
+    gain = (response.loss(straight) - response.loss(outputs_of(terms, data))).mean()
+    return terms, len(data) >= NETWORK_ROWS and (bool(gain > NETWORK_NATS) or falls_short(terms))
 
 
 def draft(response: Amounts | Choices, parents: list[int], active: list[int]) -> Draft:
     """The response in closed form."""
-    data, without = response.data, response.data.options.without
+    there = on_device(response)
+    data, without = there.data, there.data.options.without
     slots = data.slots([] if "lines" in without else [*active, *(p for p in parents if p not in active)])
-    design, ridge = with_intercept(data.inputs[:, slots]), idle_ridge(response, slots, active)
-    line = Line(slots, response.fit(design, ridge))
+    ridge = idle_ridge(there, slots, active)
+    line = Line(slots, there.fit(with_intercept(data.columns(slots)), ridge).cpu())
     if not active or "lines" in without or "products" in without:
-        return Draft(response, active, line, (line,), has_structure(response, (line,), active))
+        return Draft(response, active, line, (line,), has_structure(there, (line,), active))
     if isinstance(response, Choices) and not any(isinstance(data.domains[parent], Numbers) for parent in active):
         return Draft(response, active, line, forms.table(response, line, active))
-    if isinstance(response, Amounts) and not has_structure(response, (line,), active, rate=HINT_RATE):
+    if isinstance(response, Amounts) and not has_structure(there, (line,), active, rate=HINT_RATE):
         return Draft(response, active, line, (line,))
-    return _curved(response, line, active, ridge)
+    return Draft(response, active, line, *_curved(there, line, active, ridge))
 
 # %% ../../nbs/api/learn/09_terms.ipynb #dc44b32b
 def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs: int) -> tuple[Objective, Tensor]:

@@ -33,7 +33,7 @@ def chunks_of(table: Tensor, seed: int) -> list[Tensor]:
     rows = torch.randperm(n, generator=torch.Generator().manual_seed(seed))[:used]
     return [keep_varying(table, chunk.sort().values) for chunk in rows.tensor_split(count)]
 
-# %% ../../nbs/api/order/11_oracle.ipynb #5a3f4052
+# %% ../../nbs/api/order/11_oracle.ipynb #2e1afb74
 WHOLE_TABLE_CLUES = ("multiple correlation", "levels", "kurtosis")  # Of the plain statistics.
 
 
@@ -56,7 +56,8 @@ class Reader:
         statistics = [chunk(columns) for chunk in self.chunks]
         votes = [self.network.predict(*self.network.inputs(*each)) for each in statistics]
         leaves, edges = (torch.stack(part).mean(dim=0).cpu() for part in zip(*votes))
-        return leaves, edges, {name: value.float().cpu() for name, value in statistics[0][1].items()}
+        singles = statistics[0][1]
+        return leaves, edges, dict(zip(singles, torch.stack([value.float() for value in singles.values()]).cpu()))
 
     def clues(self, columns: list[int]) -> tuple[Named, Named]:
         """The clues that each of `columns` is a leaf among them, and that it comes before each other one."""

@@ -6,26 +6,31 @@
 __all__ = ['NEIGHBOURS', 'PROBES', 'SHAPES', 'REGRESSIONS', 'Named', 'dual_basis', 'kernel_residual', 'Residuals', 'Regressions',
            'ResidualStatistics']
 
-# %% ../../nbs/api/order/01_statistics.ipynb #66e39fb3
+# %% ../../nbs/api/order/01_statistics.ipynb #c85a947c
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..basis import BASIS_SIZE, expand, standardize
 from .shapes import unit
 
-# %% ../../nbs/api/order/01_statistics.ipynb #aa578cfd
-def dual_basis(factor: Tensor) -> tuple[Tensor, Tensor]:
-    """An orthonormal basis for the columns of `factor`, and in it the vectors orthogonal to all but one of them."""
-    frame, triangle = torch.linalg.qr(factor)
-    identity = torch.eye(len(triangle), dtype=factor.dtype, device=factor.device)
-    return frame, torch.linalg.solve_triangular(triangle.T, identity, upper=False)
+# %% ../../nbs/api/order/01_statistics.ipynb #218cc484
+def dual_basis(factor: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    """In the row, the vectors orthogonal to all but one column of `factor`, as coordinates in an orthonormal basis.
 
-# %% ../../nbs/api/order/01_statistics.ipynb #c075a7b3
+    The function that comes first turns rows of such coordinates into vectors, without ever forming the basis.
+    """
+    (reflectors, scales), (m, k) = torch.geqrf(factor), factor.shape
+    identity = torch.eye(k, dtype=factor.dtype, device=factor.device)
+    duals = torch.linalg.solve_triangular(reflectors[:k], identity, upper=True)
+    return lambda rows: torch.ormqr(reflectors, scales, pad(rows, (0, m - k)).T).T, duals
+
+# %% ../../nbs/api/order/01_statistics.ipynb #9932afa2
 NEIGHBOURS = 6
 
 
@@ -46,34 +51,43 @@ def kernel_residual(target: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     n = len(target)
     count = max(10, n // 12)
     frequency, phase = _FREQUENCY[:count, : len(values)].to(target), _PHASE[:count].to(target)
-    waves = torch.addmm(phase, frequency, values.clamp(-4, 4)).cos_()
-    design = torch.cat([waves.sub_(waves.mean(dim=1, keepdim=True)), values])
-    gram = (design @ design.T).double()
+    rows = values.new_empty(len(phase) + len(values) + 1, n)
+    waves = torch.addmm(phase, frequency, values.clamp(-4, 4), out=rows[: len(phase)]).cos_()
+    waves -= waves.mean(dim=1, keepdim=True)
+    torch.cat([values, target[None]], out=rows[len(phase) :])
+    gram, design = (rows @ rows.T).cpu().double(), rows[:-1]
     gram.diagonal().add_(0.05 + 2e-5 * n)
-    weights = torch.linalg.solve(gram, (design @ target).double()).float()
+    weights = torch.linalg.solve(gram[:-1, :-1], gram[:-1, -1]).to(target)
     residual = target - weights @ design
     return residual, residual.square().mean() / (1 - 0.7 * len(design) / n) ** 2
 
-# %% ../../nbs/api/order/01_statistics.ipynb #4bcfefc2
+# %% ../../nbs/api/order/01_statistics.ipynb #35f9478b
 PROBES = ("sign", "size", "bell")
 SHAPES = ("mean size", "peak", "lean of the centre", "lean of the sign", "kurtosis")
 
 
 def _probes(residuals: Tensor) -> tuple[Tensor, Tensor]:
-    """The probes `(..., 3, n)` of unit-length residuals `(..., n)`, and five numbers on their shape."""
+    """The probes `(3, ..., n)` of unit-length residuals `(..., n)`, and five numbers on their shape."""
     n = residuals.shape[-1]
     z = residuals * n**0.5
-    odd, size, bell = torch.sigmoid(3 * z).sub_(0.5).mul_(2), z.abs(), torch.exp(-(z * z).clamp_(max=40))
-    slope = (odd * residuals).sum(dim=-1, keepdim=True)
+    probes = z.new_empty(len(PROBES), *z.shape)
+    odd, size, bell = probes
+    torch.mul(z, 3, out=odd).sigmoid_().sub_(0.5)
+    torch.abs(z, out=size)
+    kurtosis = torch.linalg.vector_norm(torch.mul(z, z, out=bell), dim=-1).square() / n
+    bell.clamp_(max=40).neg_().exp_()
     # Each is 0 for a Gaussian.
     shape = [
         8 * (size.mean(dim=-1) - 0.7979),
         8 * (bell.mean(dim=-1) - 0.5774),
-        16 * (z * bell).mean(dim=-1).abs(),
-        16 * odd.mean(dim=-1).abs(),
-        (z * z).square_().mean(dim=-1).div(3).clamp(min=0.1).log(),
+        16 * z.mul_(bell).mean(dim=-1).abs(),
+        32 * odd.mean(dim=-1).abs(),
+        (kurtosis / 3).clamp(min=0.1).log(),
     ]
-    return unit(torch.stack([odd - slope * residuals, size, bell], dim=-2)), torch.stack(shape, dim=-1).asinh()
+    odd.addcmul_(torch.mul(odd, residuals, out=z).sum(dim=-1, keepdim=True), residuals, value=-1)
+    probes -= probes.mean(dim=-1, keepdim=True)
+    probes /= torch.linalg.vector_norm(probes, dim=-1, keepdim=True).clamp(min=1e-12)
+    return probes, torch.stack(shape, dim=-1).asinh()
 
 # %% ../../nbs/api/order/01_statistics.ipynb #54387c8c
 REGRESSIONS = ("line", "curves", "scores", "kernel")
@@ -93,14 +107,15 @@ class Residuals:
     explains: Tensor  # (2, k, k): the share that each column's curves explain, of the value and of the score.
     used: Tensor  # (k, k): the kernel regression's inputs.
 
-# %% ../../nbs/api/order/01_statistics.ipynb #826cf689
+# %% ../../nbs/api/order/01_statistics.ipynb #1b66c4cd
 class Regressions:
     """The `Residuals` of any subset of the columns of a float64 `table`."""
 
     def __init__(self, table: Tensor) -> None:
         self.n, d = table.shape
         basis = expand(standardize(table).T.contiguous())
-        self.linear_frame, self.linear_factor = torch.linalg.qr(basis[:, 0].T / self.n**0.5)
+        frame, self.linear_factor = torch.linalg.qr(basis[:, 0].T / self.n**0.5)
+        self.linear_frame = frame.float()
         # The curves are ridged, more so when rows are few; the values are not.
         ridge = basis.new_full((d, BASIS_SIZE), (1e-5 + 2 * (d / self.n) ** 1.5) ** 0.5)
         ridge[:, 0] = 1e-13
@@ -114,21 +129,23 @@ class Regressions:
     def _additive(self, columns: list[int]) -> tuple[Tensor, Tensor, Tensor]:
         """Residuals of the value and the normal score on the others' curves, their variances, and who explains whom."""
         k = len(columns)
-        frame, duals = dual_basis(self.factor.unflatten(1, (-1, BASIS_SIZE))[:, columns].flatten(1))
-        blocks, triangles = torch.linalg.qr(duals.unflatten(1, (k, BASIS_SIZE)).transpose(0, 1))
-        members = torch.eye(BASIS_SIZE, 2, dtype=duals.dtype, device=duals.device)
-        coordinates = (blocks @ torch.linalg.solve_triangular(triangles.mT, members, upper=False)).permute(2, 0, 1)
+        as_vectors, duals = dual_basis(self.factor.unflatten(1, (-1, BASIS_SIZE))[:, columns].flatten(1))
+        duals = duals.unflatten(0, (k, BASIS_SIZE))
+        # The ridge keeps the duals of one column far enough apart to go through their inner products.
+        identity = torch.eye(BASIS_SIZE, dtype=duals.dtype, device=duals.device)
+        whitening = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(duals @ duals.mT)[0], identity, upper=False)
+        blocks = whitening @ duals
+        coordinates = (whitening[..., :2].mT @ blocks).transpose(0, 1)
         length = torch.linalg.vector_norm(coordinates, dim=-1, keepdim=True)
-        coordinates = coordinates / length
-        explains = _explained(coordinates.flatten(0, 1), blocks.mT).square().sum(dim=-1).unflatten(0, (2, k))
-        residuals = (coordinates @ frame.T).float() @ self.frame.T
-        return residuals, length[..., 0].square(), explains
+        coordinates = (coordinates / length).flatten(0, 1)
+        explains = _explained(coordinates, blocks).square().sum(dim=-1).unflatten(0, (2, k))
+        residuals = as_vectors(coordinates).float() @ self.frame.T
+        return residuals.unflatten(0, (2, k)), length[..., 0].square(), explains
 
     def _kernel(self, columns: list[int], explains: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Kernel residuals, their variances and who was used. A fit is kept until one of its neighbours leaves."""
-        used = torch.zeros_like(explains)
         place = {column: index for index, column in enumerate(columns)}
-        relevance = explains + 0.02 * self.marginal[columns][:, columns].sum(dim=-1)
+        relevance = (explains + 0.02 * self.marginal[columns][:, columns].sum(dim=-1)).cpu()
         for index, column in enumerate(columns):
             if column not in self.kernel_fits or not all(other in place for other in self.kernel_fits[column][0]):
                 relevance[index, index] = -1
@@ -136,17 +153,18 @@ class Regressions:
                 best = best[: max(1, int((scores > 15 / self.n).sum()))]
                 neighbours = [columns[other] for other in best.tolist()]
                 self.kernel_fits[column] = neighbours, *kernel_residual(self.values[column], self.values[neighbours])
-            used[index, [place[other] for other in self.kernel_fits[column][0]]] = 1
-        _, residuals, variances = zip(*(self.kernel_fits[column] for column in columns))
-        return torch.stack(residuals), torch.stack(variances), used
+        inputs, residuals, variances = zip(*(self.kernel_fits[column] for column in columns))
+        used = torch.zeros_like(relevance)
+        used.view(-1)[[row * len(used) + place[other] for row, own in enumerate(inputs) for other in own]] = 1
+        return torch.stack(residuals), torch.stack(variances), used.to(explains)
 
     def __call__(self, columns: list[int]) -> Residuals:
-        frame, duals = dual_basis(self.linear_factor[:, columns])
-        linear_variance = 1 / duals.square().sum(dim=0)
-        linear = (frame @ (duals * linear_variance.sqrt())).T @ self.linear_frame.T
+        as_vectors, duals = dual_basis(self.linear_factor[:, columns])
+        linear_variance = 1 / duals.square().sum(dim=1)
+        linear = as_vectors(duals * linear_variance.sqrt()[:, None]).float() @ self.linear_frame.T
         additive, additive_variance, explains = self._additive(columns)
         kernel, kernel_variance, used = self._kernel(columns, explains[0].float())
-        values = unit(torch.cat([linear.float()[None], additive, kernel[None]]))
+        values = unit(torch.cat([linear[None], additive, kernel[None]]))
         variances = torch.stack([linear_variance, *additive_variance, kernel_variance.double()])
         return Residuals(values, variances, explains.float(), used)
 
@@ -161,14 +179,14 @@ def _named(title: str, stack: Tensor, *axes: Sequence[str]) -> Named:
 def _evidence(squared_correlation: Tensor, n: int) -> Tensor:
     return torch.log1p(n * squared_correlation.clamp(min=0)).float() / 3
 
-# %% ../../nbs/api/order/01_statistics.ipynb #760daf52
+# %% ../../nbs/api/order/01_statistics.ipynb #ac7a9c82
 def _dependence(residuals: Tensor, probes: Tensor, on_curves: Tensor) -> Named:
     """`on_curves` is `(regression, probe, j, i)`."""
-    (_, k, n), rho = residuals.shape, residuals @ residuals.mT
-    own = (probes * residuals[:, :, None]).sum(dim=-1, keepdim=True)
-    on_residuals = (probes.flatten(1, 2) @ residuals.mT).view(-1, k, len(PROBES), k) - own * rho[:, :, None]
-    on_residuals = (on_residuals / (1 - rho.square()).clamp(min=1e-6).sqrt()[:, :, None]).transpose(1, 2)
-    on_sizes = probes[:, :, 1] @ probes[:, :, 1].mT
+    n, rho = residuals.shape[-1], residuals @ residuals.mT
+    products = torch.stack([probe @ residuals.mT for probe in probes], dim=1)
+    on_residuals = products - products.diagonal(dim1=2, dim2=3)[..., None] * rho[:, None]
+    on_residuals /= (1 - rho.square()).clamp(min=1e-6).sqrt()[:, None]
+    on_sizes = probes[1] @ probes[1].mT
     return {
         **_named("probe on curves", _evidence(on_curves / BASIS_SIZE, n), REGRESSIONS, PROBES),
         **_named("probe on residual", _evidence(on_residuals[:, 1:].square(), n), REGRESSIONS, PROBES[1:]),
@@ -194,14 +212,14 @@ def _links(fit: Residuals, marginal: Tensor, curves: Tensor, on_curves: Tensor) 
         "size of partial correlation": partial.abs(),
     }
 
-# %% ../../nbs/api/order/01_statistics.ipynb #46643a99
-def _singles(fit: Residuals, shapes: Tensor, values: Tensor, levels: Tensor, on_curves: Tensor) -> Named:
-    (k, n), variance = values.shape, fit.variances.clamp(min=1e-30).log().float()
-    on_all = (on_curves * (1 - torch.eye(k).to(values))).sum(dim=-1) / (BASIS_SIZE * (k - 1))
-    sizes = values.new_tensor([math.log(n / 1000) / 2, math.log(k / 10), 1 / k, (k / n) ** 0.5 * 4])
+# %% ../../nbs/api/order/01_statistics.ipynb #6b796b92
+def _singles(fit: Residuals, shapes: Tensor, own_shapes: Tensor, levels: Tensor, on_curves: Tensor) -> Named:
+    (_, k, n), variance = fit.values.shape, fit.variances.clamp(min=1e-30).log().float()
+    on_all = (on_curves * (1 - torch.eye(k).to(shapes))).sum(dim=-1) / (BASIS_SIZE * (k - 1))
+    sizes = shapes.new_tensor([math.log(n / 1000) / 2, math.log(k / 10), 1 / k, (k / n) ** 0.5 * 4])
     return {
         **_named("residual's shape", shapes.transpose(1, 2), REGRESSIONS, SHAPES),
-        **_named("column's shape", _probes(unit(values))[1].T, SHAPES),
+        **_named("column's shape", own_shapes.T, SHAPES),
         **_named("variance", (variance / 2).asinh(), REGRESSIONS),
         **_named("gain over the line", (3 * (variance[1:] - variance[0])).asinh(), REGRESSIONS[1:]),
         "kernel's gain over the curves": (5 * (variance[3] - variance[1])).asinh(),
@@ -216,6 +234,7 @@ class ResidualStatistics:
 
     def __init__(self, table: Tensor) -> None:
         self.regressions = Regressions(table)
+        self.shapes = _probes(unit(self.regressions.values))[1]
         self.levels = 1 + (standardize(table).T.sort().values.diff() > 0).sum(dim=1)
 
     def __call__(self, columns: list[int]) -> tuple[Named, Named]:
@@ -224,6 +243,6 @@ class ResidualStatistics:
         fit, curves, marginal = whole(columns), whole.curves[columns], whole.marginal[columns][:, columns]
         probes, shapes = _probes(fit.values)
         on_curves = _explained(probes.flatten(0, 2), curves).square().sum(dim=-1)
-        on_curves = on_curves.view(len(REGRESSIONS), k, len(PROBES), k).transpose(1, 2)
+        on_curves = on_curves.view(len(PROBES), len(REGRESSIONS), k, k).transpose(0, 1)
         pairs = _dependence(fit.values, probes, on_curves) | _links(fit, marginal, curves, on_curves)
-        return pairs, _singles(fit, shapes, whole.values[columns], self.levels[columns], on_curves)
+        return pairs, _singles(fit, shapes, self.shapes[columns], self.levels[columns], on_curves)
