@@ -6,7 +6,7 @@
 __all__ = ['BODY_ROWS', 'SPREAD_NATS', 'SPREAD_NATS_BESIDE_A_NETWORK', 'as_one_part', 'as_body', 'Plan', 'plan', 'finish',
            'fit_mechanisms']
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #195253dd
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #d865e65f
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..jobs import in_threads, shared_out
-from .data import ROUNDING, Data, Numbers
+from .data import ROUNDING, Data, Numbers, outputs_of
 from .forms import Terms, has_structure, is_noiseless
 from .lines import least_squares, with_intercept
 from .noise import find_splits, fit_spread
@@ -54,7 +54,7 @@ def as_body(domain: Numbers, values: Tensor) -> Numbers:
         grid = replace(grid, values=listed[(listed >= grid.lowest) & (listed <= grid.highest)])
     return replace(domain, lower=max([domain.lower, *below]), upper=min([domain.upper, *above]), support=grid, piles=())
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #fe1b9c02
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #3dbd7e90
 @dataclass
 class Plan:
     """A variable's responses: the `amount` on its `scale`, the `choice` of a label or a pile, or both."""
@@ -82,7 +82,8 @@ def _is_additive(raw: Draft, domain: Numbers) -> bool:
 def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> Entry:
     values, generator = data.x[:, variable], data.options.generator()
     if active:
-        fit = smoother(data, active, tune(data, active, views(data, variable).values.T))
+        there = data.on_device
+        fit = smoother(there, active, tune(there, active, views(there, variable).values.T))
         return best_scale(domain, values, fit, generator)
     scale, nothing = plain_scale(domain, values), 0 * values
     if domain.support == Continuum():
@@ -91,7 +92,7 @@ def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> E
     marginal = exact_marginal(grid, values) if is_listed else smooth_marginal(scale, values, generator)  # type: ignore[arg-type]
     return Entry(*latent_values(scale, values, Smoother(data.inputs[:, :0]), generator, marginal), nothing)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #10957556
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #b3bfb83d
 BODY_ROWS = 10  # With fewer rows than this off the piles, there is no body to fit.
 
 
@@ -115,7 +116,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     if isinstance(domain, Categorical):
         return Plan(parents, choice=draft(Choices(data, values.long(), domain.count), parents, active))
     raw = draft(Amounts(data, values), parents, active)
-    if parents and is_noiseless(raw.response, raw.terms):
+    if parents and is_noiseless(raw.response, raw.outputs):
         return Plan(parents, raw, spread=False)
     if _is_additive(raw, domain):
         return Plan(parents, raw, plain_scale(domain, values), spread=domain.spread, is_even=True)
@@ -130,7 +131,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     amount = raw if entry.latent.equal(values) else draft(Amounts(data, entry.latent), parents, active)
     return Plan(parents, amount, entry.scale, spread=domain.spread)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #9334c38b
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #d4460343
 SPREAD_NATS, SPREAD_NATS_BESIDE_A_NETWORK = 0.01, 0.03
 
 
@@ -140,10 +141,10 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
 
     def spread_of(location: Terms) -> Terms:
         is_tried = not plan.is_even if plan.spread is None else plan.spread
-        if not is_tried or not len(slots) or is_noiseless(amount.response, location):
+        if not is_tried or not len(slots) or is_noiseless(amount.response, fitted := outputs_of(location, data)):
             return ()
         least = SPREAD_NATS_BESIDE_A_NETWORK if has_network else SPREAD_NATS
-        return fit_spread(data, values - total(location, data.inputs)[:, 0], slots, least, bool(plan.spread))
+        return fit_spread(data, values - fitted[:, 0], slots, least, bool(plan.spread))
 
     location, spread = amount.terms, spread_of(amount.terms)
     if spread and not has_network:
@@ -172,13 +173,15 @@ def finish(plan: Plan, variable: int) -> Mechanism:
         assert plan.choice and isinstance(plan.choice.response, Choices)
         return Mechanism(parents, Categorical(plan.choice.response.count), logits=logits)
     data, (location, log_spread) = amount.response.data, _location_and_spread(plan, amount)
-    fitted, spread, *_ = Mechanism(parents, Categorical(2), location, log_spread)(data.inputs)
+    fitted = outputs_of(location, data)[:, 0]
+    spread = Mechanism(parents, Categorical(2), (), log_spread)(data.inputs).spread
+    is_exact = is_noiseless(amount.response, fitted[:, None])
     noise, typical = (amount.response.values - fitted) / spread, float(fitted.median())
-    slots = data.slots([] if plan.spread is False or is_noiseless(amount.response, location) else amount.active)
-    splits = find_splits(data.inputs, slots, noise, plan.scale.warp, typical)
+    slots = data.slots([] if plan.spread is False or is_exact else amount.active)
+    splits = find_splits(data.on_device.inputs, slots, noise, plan.scale.warp, typical)
     group = groups_of(data.inputs, splits)
     noises = tuple(quantile_curve(noise[group == each].sort().values) for each in range(1 + len(splits)))
-    if is_noiseless(amount.response, location):  # Rounding errors have a shape, which must not weigh on a likelihood.
+    if is_exact:  # Rounding errors have a shape, which must not weigh on a likelihood.
         noises = (Polyline(IDENTITY.xs, ROUNDING * IDENTITY.ys),)
     number = Numeric(noises, plan.scale, typical)
     family = Piled(noise.new_tensor(plan.piles), number) if plan.piles else number

@@ -34,14 +34,14 @@ def fit_spread(data: Data, residual: Tensor, slots: Tensor, least_gain: float, i
     gain = (response.loss(0 * outputs) - response.loss(outputs)).mean()
     return found if terms and (is_wanted or gain > least_gain) else ()
 
-# %% ../../nbs/api/learn/11_noise.ipynb #08ae3653
+# %% ../../nbs/api/learn/11_noise.ipynb #d623793d
 SPLIT_RATE, MOST_GROUPS, GROUP_ROWS = 0.02, 12, 20
 LEAST_SHAPE_SHARE, LEAST_MEAN_SHARE = 0.03, 0.002  # The mean is held to within a tenth of the noise's deviation.
 
 
 def _cuts(inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The columns and thresholds of the cuts at each octile that leave enough rows on both sides."""
-    ordered, n, columns, thresholds = inputs.T.contiguous().sort().values, len(inputs), [], []
+    ordered, n, columns, thresholds = inputs.T.contiguous().sort().values.cpu(), len(inputs), [], []
     for column, values in enumerate(ordered):
         octiles = values[torch.arange(9) * (n - 1) // 8]
         below = torch.cat(
@@ -57,7 +57,7 @@ def _best_cut(inputs: Tensor, noise: Tensor, amounts: Tensor) -> tuple[int, floa
     columns, thresholds = _cuts(inputs)
     if not len(columns) or amounts.std() < ROUNDING:
         return None
-    sides, n = (inputs[:, columns] > thresholds).float().T, len(noise)
+    sides, n = (inputs.T[columns] > thresholds.to(inputs)[:, None]).float(), len(noise)
     sides = sides - sides.mean(dim=1, keepdim=True)
     looks = [(rank_waves(noise), LEAST_SHAPE_SHARE), ((amounts - amounts.mean())[:, None], LEAST_MEAN_SHARE)]
     found = [(dependence(*chi_squared(as_residual(values), sides), n), least) for values, least in looks]
@@ -68,10 +68,11 @@ def _best_cut(inputs: Tensor, noise: Tensor, amounts: Tensor) -> tuple[int, floa
 def find_splits(inputs: Tensor, slots: Tensor, noise: Tensor, warp: Polyline, typical: float) -> tuple[Split, ...]:
     """The splits on `slots` after which `noise` looks the same throughout each group."""
     splits, waiting, amounts = tuple[Split, ...](), [0] * bool(len(slots)), warp(typical + noise)
+    noise, amounts, parents = noise.to(inputs), amounts.to(inputs), inputs.T[slots]
     while waiting and len(splits) + 1 < MOST_GROUPS:
         group = waiting.pop(0)
-        rows = groups_of(inputs, splits) == group
-        if cut := _best_cut(inputs[rows][:, slots], noise[rows], amounts[rows]):
+        rows = (groups_of(inputs, splits) == group).nonzero()[:, 0]
+        if cut := _best_cut(parents.index_select(1, rows).T, noise[rows], amounts[rows]):
             splits += (Split(group, int(slots[cut[0]]), cut[1]),)
             waiting += [group, len(splits)]
     return splits

@@ -64,7 +64,7 @@ class Choices:
     def loss(self, outputs: Tensor) -> Tensor:
         return -pad(outputs, (1, 0)).log_softmax(dim=1).gather(1, self.values[:, None])[:, 0]
 
-# %% ../../nbs/api/learn/06_responses.ipynb #205a0fff
+# %% ../../nbs/api/learn/06_responses.ipynb #f0ea4f74
 @dataclass(frozen=True, eq=False)
 class Sizes:
     """Positive numbers, whose expected value is the exponential of the fitted one."""
@@ -76,7 +76,8 @@ class Sizes:
         return torch.ones_like(self.values)
 
     def fit(self, design: Tensor, ridge: Tensor | None = None, *, robust: bool = False) -> Tensor:
-        solver = torch.linalg.pinv(design)
+        frame, triangle = torch.linalg.qr(design)
+        solver = torch.linalg.solve_triangular(triangle, frame.T, upper=True)
         weights = solver @ self.values.log()
         for _ in range(12):  # Fisher scoring, in steps short enough not to overshoot.
             step = solver @ (self.values / (design @ weights).exp() - 1)

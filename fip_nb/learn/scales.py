@@ -97,7 +97,7 @@ def latent_values(
         start = torch.where(low < high, location + spread * z, low)
     return scale, start
 
-# %% ../../nbs/api/learn/10_scales.ipynb #193ac1d7
+# %% ../../nbs/api/learn/10_scales.ipynb #ea4b97d4
 TOLLS = {"plain": 0.0, "log": 0.01, "learned": 0.02}
 SPREAD_TOLL, CURVE_TOLL = 0.03, 0.05
 COARSE_VALUES = (
@@ -117,7 +117,8 @@ class Entry(NamedTuple):
 def scored(scale: Scale, latent: Tensor, values: Tensor, fit: Smoother, knots: int = 0) -> Entry:
     residual = fit.left_out(latent[:, None])[0]
     size, scores = log_size(residual), []
-    curved = (latent - fit.frame @ (fit.frame.T @ latent)).std() / fit.residual(latent[:, None]).std()
+    there = latent.to(fit.frame)
+    curved = float((there - fit.frame @ (fit.frame.T @ there)).std()) / fit.residual(latent[:, None]).std()
     is_coarse = isinstance(scale.support, Grid) and len(values.unique()) <= COARSE_VALUES
     fixed = TOLLS[scale.name] * (not is_coarse) + min(CURVE_TOLL, float(curved.log().nan_to_num()))
     varying = (size - fit.left_out(size)[0] - size.mean()).exp()[:, 0]

@@ -68,7 +68,7 @@ class Family(Protocol):
     def shift(self, first: Parameters, second: Parameters) -> Tensor:
         """The squared distance between two distributions, in standard deviations of the noise."""
 
-# %% ../../nbs/api/scm/05_family.ipynb #be2a98a1
+# %% ../../nbs/api/scm/05_family.ipynb #0d5cbf65
 def uniform(generator: Generator, *shape: int) -> Tensor:
     """Float64 numbers strictly between 0 and 1."""
     return torch.rand(shape, dtype=torch.float64, generator=generator).clamp(min=1e-300)
@@ -82,7 +82,7 @@ class Categorical:
     is_random = True
 
     def slots(self, value: Tensor) -> Tensor:
-        return (value[:, None] == torch.arange(1, self.count)).double()
+        return (value[:, None] == torch.arange(1, self.count, device=value.device)).double()
 
     def draw(self, n: int, generator: Generator) -> Noise:
         return Noise(gumbel=-(-uniform(generator, n, self.count).log()).log())

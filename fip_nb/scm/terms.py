@@ -108,7 +108,7 @@ class Beyond:
 
 Term = Line | Products | Bend | Corner | Curve | Table
 
-# %% ../../nbs/api/scm/03_terms.ipynb #1e6326a5
+# %% ../../nbs/api/scm/03_terms.ipynb #de3edc27
 @dataclass(frozen=True)
 class Split:
     """The rows of `group` whose `slot` is above `threshold` form a new group."""
@@ -120,7 +120,7 @@ class Split:
 
 def groups_of(inputs: Tensor, splits: tuple[Split, ...]) -> Tensor:
     """Each row's group. All start in group 0, and split number i makes group i + 1."""
-    group = torch.zeros(len(inputs), dtype=torch.long)
+    group = inputs.new_zeros(len(inputs), dtype=torch.long)
     for new, split in enumerate(splits, 1):
-        group[(group == split.group) & (inputs[:, split.slot] > split.threshold)] = new
+        group.masked_fill_((group == split.group) & (inputs[:, split.slot] > split.threshold), new)
     return group
