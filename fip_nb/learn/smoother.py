@@ -79,7 +79,7 @@ def lower_gram(rows: Tensor) -> Tensor:
         gram[start:end, :end] = rows[start:end] @ rows[:end].T
     return gram.cpu()
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #99eafebc
+# %% ../../nbs/api/learn/03_smoother.ipynb #93434765
 _RIDGES = torch.logspace(-6, 1, 15, dtype=torch.float32)  # Per row.
 FREEDOM_COST = 1.2  # Plain cross-validation charges 1 per degree of freedom, and now and then overfits badly.
 LEAST_SHRINKAGE = 0.02  # The most that the directions left out of a leverage can add to it.
@@ -104,12 +104,13 @@ class Smoother:
         self.shrinkage = shrinkage.to(frame)
         self._explained = (shrinkage * (2 - shrinkage)).to(frame)
         self._freedom = freedom.clamp(min=0.1).square().to(frame)
-        self._directions = frame[:0]
+        self._directions, self._rotated = frame.new_empty(len(usable), n), 0
 
     def directions(self, count: int) -> Tensor:
         """The strongest principal directions, `(count, n)`, or as many as there are."""
-        if len(more := self.axes[len(self._directions) : count]):
-            self._directions = torch.cat([self._directions, more @ self.curved])
+        if count > self._rotated:
+            torch.mm(self.axes[self._rotated : count], self.curved, out=self._directions[self._rotated : count])
+            self._rotated = count
         return self._directions[:count]
 
     def _fit(self, targets: Tensor) -> tuple[Tensor, Tensor]:
