@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['IDENTITY', 'KNOT_Z', 'FLATTEST_TAIL', 'Polyline', 'rising', 'normal_quantiles', 'quantile_curve', 'with_tails']
 
-# %% ../../nbs/api/scm/02_polyline.ipynb #b7a1f17a
+# %% ../../nbs/api/scm/02_polyline.ipynb #5378830c
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.special import ndtr, ndtri
@@ -49,7 +50,7 @@ def rising(values: Tensor) -> Tensor:
     ramp = step * torch.arange(len(values))
     return (values - ramp).cummax(dim=0).values + ramp
 
-# %% ../../nbs/api/scm/02_polyline.ipynb #60548071
+# %% ../../nbs/api/scm/02_polyline.ipynb #5a805657
 KNOT_Z = 2.5  # In standard errors. The worst point of a piece that is truly straight seldom lies further off.
 
 
@@ -58,16 +59,15 @@ def normal_quantiles(n: int) -> Tensor:
     return ndtri((torch.arange(n, dtype=torch.float64) + 0.5) / n)
 
 
-def _needed_knots(z: Tensor, values: Tensor, knots: Tensor) -> Tensor:
-    """The worst point of each piece between `knots`, if it is too far off."""
-    chance, piece = ndtr(z), torch.searchsorted(knots[1:-1], torch.arange(len(z)))
-    first, last = knots[piece], knots[piece + 1]
-    width, placed = chance[last] - chance[first], ndtr(Polyline(values[knots], z[knots])(values))
-    share = ((placed + chance) / 2 - chance[first]) / width
-    rows = last - first
-    off = (placed - chance).abs() / width * rows / (rows * share * (1 - share) + 1).sqrt()
-    worst = off.new_zeros(len(knots)).scatter_reduce(0, piece, off, "amax")
-    return ((off == worst[piece]) & (off > KNOT_Z)).nonzero()[:, 0]
+def _needed_knots(z: np.ndarray, chance: np.ndarray, values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """The worst point of each piece between `knots`, if it is too far off. `chance` is the normal's below `z`."""
+    sizes = np.diff([*knots[:-1], len(z)])
+    rows, start, width = (part.repeat(sizes) for part in (np.diff(knots), chance[knots[:-1]], np.diff(chance[knots])))
+    placed = ndtr(torch.from_numpy(np.interp(values, values[knots], z[knots]))).numpy()
+    share = ((placed + chance) / 2 - start) / width
+    off = np.abs(placed - chance) / width * rows / np.sqrt(rows * share * (1 - share) + 1)
+    worst = np.maximum.reduceat(off, knots[:-1]).repeat(sizes)
+    return np.flatnonzero((off == worst) & (off > KNOT_Z))
 
 
 def quantile_curve(values: Tensor, z: Tensor | None = None) -> Polyline:
@@ -75,9 +75,10 @@ def quantile_curve(values: Tensor, z: Tensor | None = None) -> Polyline:
     values = rising(values.repeat(2) if len(values) == 1 else values)
     z = normal_quantiles(len(values)) if z is None else z
     inner = torch.searchsorted(z, z.new_tensor([-2.0, -1, 0, 1, 2])).clamp(max=len(z) - 1)
-    knots = torch.cat([inner, torch.tensor([0, len(z) - 1])]).unique()
-    while len(more := _needed_knots(z, values, knots)):
-        knots = torch.cat([knots, more]).unique()
+    knots = np.union1d(inner, [0, len(z) - 1])
+    points = z.numpy(), ndtr(z).numpy(), values.numpy()
+    while len(more := _needed_knots(*points, knots)):
+        knots = np.union1d(knots, more)
     return with_tails(Polyline(z[knots], values[knots]))
 
 # %% ../../nbs/api/scm/02_polyline.ipynb #a4413a39
