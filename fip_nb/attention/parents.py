@@ -29,7 +29,7 @@ def parent_lists(mask: Tensor) -> Tensor:
     longest = max([1, *mask.sum(dim=1).tolist()])
     return torch.where(is_seen, keys, -1)[:, :longest].contiguous()
 
-# %% ../../nbs/api/attention/10_parents.ipynb #91a36e36
+# %% ../../nbs/api/attention/10_parents.ipynb #42f17b18
 def _torch_path(q: Tensor, x: Tensor, embedding: Tensor, parents: Tensor, bias: Tensor) -> Tensor:
     if parents.is_cpu:  # Slots that only pad would cost as much as parents.
         parents = parents[:, : max(1, int((parents >= 0).any(dim=0).sum()))]
@@ -40,7 +40,7 @@ def _torch_path(q: Tensor, x: Tensor, embedding: Tensor, parents: Tensor, bias: 
     lines = embedding[:, :, parents].transpose(1, 2)  # (4, queries, heads, slots, size)
     slope, intercept = lines[:2] @ q[..., None] / math.sqrt(q.shape[-1])
     intercept = intercept + bias[own, :, parents].mT[..., None]
-    scores = torch.addcmul(intercept * is_seen, slope, values)  # Padding scores 0, and never sets the peak.
+    scores = torch.addcmul(intercept.where(is_seen > 0, 0), slope, values)  # Padding scores 0, and never sets the peak.
     peak = scores.detach().amax(dim=2, keepdim=True).clamp(min=0)
     weights = (scores - peak).exp() * is_seen
     weights = weights * torch.maximum(weights.sum(dim=2, keepdim=True), (-peak).exp()).reciprocal()
