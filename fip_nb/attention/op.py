@@ -64,13 +64,15 @@ def _backward(d_out: Tensor, saved: tuple[Any, ...], with_keys: bool, with_bias:
     launches.launch_backward(*saved, d_out, *gradients, partials, arithmetic=launches.arithmetic_of(q))
     return gradients
 
-# %% ../../nbs/api/attention/08_op.ipynb #d5118e0a
-def _filled(like: Tensor, results: tuple[Maybe, ...]) -> list[Tensor]:
-    return [like.new_empty(0) if x is None else x for x in results]
+# %% ../../nbs/api/attention/08_op.ipynb #f64d415a
+def _filled(like: Tensor, results: tuple[Maybe, ...]) -> Any:
+    return tuple(like.new_empty(0) if x is None else x for x in results)
 
 
 @torch.library.custom_op("fip_nb::dag_attention", mutates_args=())
-def attention_op(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None) -> list[Tensor]:
+def attention_op(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
     "`_forward`, for arguments that `dag_attention` has checked."
     return _filled(q, _forward(q, k, v, mask, bias))
 
@@ -88,24 +90,24 @@ def backward_op(
     arrivals: Tensor | None,
     with_keys: bool,
     with_bias: bool,
-) -> list[Tensor]:
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     "`_backward`. It leaves `arrivals` at zero, as it found them."
     return _filled(q, _backward(d_out, (q, k, v, mask, bias, out, log_divisor, arrivals), with_keys, with_bias))
 
 
 @attention_op.register_fake
-def _attention_twin(q: Tensor, k: Tensor, v: Tensor, mask: Maybe, bias: Maybe) -> list[Tensor]:
+def _attention_twin(q: Tensor, k: Tensor, v: Tensor, mask: Maybe, bias: Maybe) -> tuple[Tensor, ...]:
     return _filled(q, _forward_buffers(q, bias))
 
 
 @backward_op.register_fake
 def _backward_twin(
     d_out: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Maybe, bias: Maybe, *rest: Any
-) -> list[Tensor]:
+) -> tuple[Tensor, ...]:
     with_keys, with_bias = rest[-2:]
     return _filled(q, _backward_buffers(q, k, v, bias if with_bias else None, with_keys))
 
-# %% ../../nbs/api/attention/08_op.ipynb #deefd6b4
+# %% ../../nbs/api/attention/08_op.ipynb #b658495b
 def _is_watched() -> bool:
     "Whether a compiler, a tracer or a dispatch mode must see the call as an operator."
     return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
@@ -121,12 +123,12 @@ def _differentiate(ctx: Any, d_out: Tensor) -> tuple[Maybe, ...]:
     return d_q, d_k if with_keys else None, d_v if with_keys else None, None, d_bias if with_bias else None
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.save_for_backward(*inputs, *output)
     ctx.mark_non_differentiable(*output[1:])
 
 
-attention_op.register_autograd(lambda ctx, gradients: _differentiate(ctx, gradients[0]), setup_context=_save)
+attention_op.register_autograd(lambda ctx, d_out, *_: _differentiate(ctx, d_out), setup_context=_save)
 
 
 class _Kernels(torch.autograd.Function):
