@@ -8,8 +8,10 @@ import sys
 import pytest
 import torch
 
-from fip_nb.benchmarks import kernel, kernel_report
-from fip_nb.benchmarks.kernel import run
+from fip_nb.attention.backends import triton_refusal
+from fip_nb.benchmarks.kernel import all_costs, compare, cost_table, run, run_microbenchmark
+from fip_nb.benchmarks.kernel.meters import conditions
+from fip_nb.benchmarks.kernel.methods import Workload
 
 # Runs the command where the development tools and pooch cannot be imported.
 BARE = """
@@ -49,14 +51,41 @@ def test_a_crash_of_a_peer_is_recorded_and_one_of_ours_is_raised(monkeypatch):
     def crash(*_):
         raise RuntimeError("no compiler")
 
-    monkeypatch.setattr(run, "contender", lambda *_: crash)
-    where = ("fp32", (1, 1, 3, 8), torch.device("cpu"), math.inf)
-    assert run._compare(["torch.compile"], *where)[0]["note"] == "failed: RuntimeError"
+    monkeypatch.setattr(compare, "contender", lambda *_: crash)
+    where = (Workload("paper", "fp32", 3, 1), torch.device("cpu"), math.inf)
+    assert compare.compare(["torch.compile"], *where)[0]["note"] == "failed: RuntimeError: no compiler"
     with pytest.raises(RuntimeError, match="no compiler"):
-        run._compare(["torch path"], *where)
+        compare.compare(["torch path"], *where)
 
 
-def test_the_released_names_still_import():
-    assert {"LENGTHS", "run_microbenchmark", "save_result", "main"} <= set(kernel.__all__)
-    for name in ("attention_table", "target_table", "plot_microbenchmark"):
-        assert getattr(kernel_report, name) is getattr(kernel, name)
+def test_a_run_that_was_cut_short_resumes_and_a_finished_one_starts_again(monkeypatch, tmp_path):
+    seen = []
+
+    def third_is_interrupted(methods, work, *rest):
+        seen.append((work.shape, work.d))
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return compare.compare(methods, work, *rest)
+
+    monkeypatch.setattr(run, "compare", third_is_interrupted)
+    options = dict(device="cpu", lengths=[2, 3], batch=1, methods=["eager"], resources=False, folder=tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        run_microbenchmark(**options)
+    result = run_microbenchmark(**options)
+    assert seen[2:] == [("paper", 2), ("paper", 2), ("paper", 3)] and len(result["attention"]) == 4
+    run_microbenchmark(**options)
+    assert len(seen) == 5 + 4
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
+def test_the_newer_way_to_allow_tf32_is_left_as_it_was(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    with conditions("fp32", torch.device("cpu")):
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@pytest.mark.skipif(bool(triton_refusal()), reason="needs Triton")
+def test_every_count_is_within_its_bound():
+    table = cost_table(all_costs()).drop("host time over eager's")
+    assert len(table) == 9 and table.met.all(), table

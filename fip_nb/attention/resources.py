@@ -79,11 +79,13 @@ def _usage(loaded: SimpleNamespace) -> dict[str, Any]:
         "tensor_cores": any("MMA" in name and not name.startswith("HFMA") for name in instructions),
     }
 
-# %% ../../nbs/api/attention/14_resources.ipynb #f44aaa13
+# %% ../../nbs/api/attention/14_resources.ipynb #98a315f3
 Case = tuple[str, str, int, int]
 
 
-def both_passes(layout: str, arithmetic: str, length: int, size: int, batch: int = 2) -> Callable[[], object]:
+def both_passes(
+    layout: str, arithmetic: str, length: int, size: int, batch: int = 2
+) -> Callable[[], tuple[torch.Tensor, ...]]:
     "A forward and a backward pass of a case, with two heads, on tensors of zeros."
     mask = torch.ones(length, length, dtype=torch.bool).tril(-1)
     if layout == "lists":
