@@ -6,14 +6,38 @@ __version__ = "0.1.0"
 # %% auto #0
 __all__ = ['FiP', 'Knowledge', 'infer_order', 'dag_attention', 'TableWarning', 'datasets', 'simulate', 'metrics']
 
-# %% ../nbs/api/00_fip_nb.ipynb #9ffab78a
+# %% ../nbs/api/00_fip_nb.ipynb #5a291945
 # ruff: noqa: F401
-from . import datasets, metrics, simulate
-from .attention import dag_attention
-from .estimator.fip import FiP
-from .estimator.infer_order import infer_order
-from .knowledge import Knowledge
-from .table import TableWarning
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-# %% ../nbs/api/00_fip_nb.ipynb #c8f68713
+if TYPE_CHECKING:
+    from fip_nb import datasets, metrics, simulate
+    from fip_nb.attention import dag_attention
+    from fip_nb.estimator.fip import FiP
+    from fip_nb.estimator.infer_order import infer_order
+    from fip_nb.knowledge import Knowledge
+    from fip_nb.table import TableWarning
+
+# %% ../nbs/api/00_fip_nb.ipynb #bcbc327b
 _all_ = ["FiP", "Knowledge", "infer_order", "dag_attention", "TableWarning", "datasets", "simulate", "metrics"]
+_HOMES = {
+    "FiP": "estimator.fip",
+    "Knowledge": "knowledge",
+    "infer_order": "estimator.infer_order",
+    "dag_attention": "attention",
+    "TableWarning": "table",
+}
+_MODULES = ("datasets", "simulate", "metrics")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"fip_nb.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fip_nb' has no attribute {name!r}")
+    return getattr(import_module(f"fip_nb.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES, *_MODULES})

@@ -78,11 +78,13 @@ def test_a_run_that_was_cut_short_resumes_and_a_finished_one_starts_again(monkey
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs torch 2.9")
-def test_the_newer_way_to_allow_tf32_is_left_as_it_was(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    with conditions("fp32", torch.device("cpu")):
-        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
-    assert torch.backends.cuda.matmul.fp32_precision == "tf32"
+def test_the_newer_way_to_allow_tf32_is_left_as_it_was():
+    matmul, cpu = torch.backends.cuda.matmul, torch.device("cpu")
+    with conditions("fp32", cpu):  # This one tidies up after the test.
+        matmul.fp32_precision = "tf32"
+        with conditions("fp32", cpu):
+            assert matmul.fp32_precision == "ieee"
+        assert matmul.fp32_precision == "tf32"
 
 
 @pytest.mark.skipif(bool(triton_refusal()), reason="needs Triton")

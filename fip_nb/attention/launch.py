@@ -17,13 +17,16 @@ from .configs import Config, Plan, padded_width, pick_configs
 from .forward import forward_kernel
 from .launcher import Launch, Launcher, constant
 
-# %% ../../nbs/api/attention/07_launch.ipynb #3afdfa2e
+# %% ../../nbs/api/attention/07_launch.ipynb #473635d7
+_HAS_NEWER_SWITCH = hasattr(torch.backends, "fp32_precision")  # Once it is used, torch refuses to read the older.
+
+
 def arithmetic_of(x: Tensor) -> str:
     "How the kernels multiply tensors like `x`."
     if x.dtype != torch.float32:
         return "fp16" if x.dtype == torch.float16 else "bf16"
     matmul = torch.backends.cuda.matmul
-    allowed = matmul.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else matmul.allow_tf32
+    allowed = matmul.fp32_precision == "tf32" if _HAS_NEWER_SWITCH else matmul.allow_tf32
     return "tf32" if allowed else "fp32"
 
 

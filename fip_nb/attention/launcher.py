@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Launch', 'constant', 'Launcher']
 
-# %% ../../nbs/api/attention/12_launcher.ipynb #3e17bfa6
+# %% ../../nbs/api/attention/12_launcher.ipynb #192c7c5a
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
-from torch import Tensor
+from triton.runtime import driver
 
 # %% ../../nbs/api/attention/12_launcher.ipynb #0f31868a
 class Launch(NamedTuple):
@@ -34,7 +34,7 @@ def constant(value: Any) -> Any:
         return tl.constexpr(value)
     return getattr(value, "_make", tuple)(map(constant, value))
 
-# %% ../../nbs/api/attention/12_launcher.ipynb #d3ba1acf
+# %% ../../nbs/api/attention/12_launcher.ipynb #91c2882a
 _MOST_LAYOUTS = 1024  # Then the launcher starts afresh, so that ever new batch sizes cannot fill the memory.
 
 
@@ -44,20 +44,23 @@ class Launcher:
     def __init__(self, kernel: Any, plan: Callable[..., Launch]) -> None:
         self.kernel = kernel
         self.plan = plan
-        self.known: dict[tuple[Any, ...], tuple[Callable[..., None], tuple[Any, ...]]] = {}
+        self.known: dict[tuple[Any, ...], tuple[Callable[..., None], tuple[Any, ...], Callable[[int], int]]] = {}
 
     def __call__(self, *tensors: Any, **settings: Any) -> None:
-        first: Tensor = tensors[0]
-        addresses = [None if x is None else x.data_ptr() for x in tensors]
-        layouts = [at and (x.shape, x.stride(), x.dtype, at % 16) for x, at in zip(tensors, addresses)]
-        key = (first.device, *settings.values(), *layouts)
-        with torch.cuda.device_of(first):
-            if found := self.known.get(key):
-                found[0](*addresses, *found[1])
-                return
-            launch = self.plan(*tensors, **settings)
-            binary = self.kernel[launch.grid](*tensors, *launch.arguments, **launch.options)
-            if len(self.known) >= _MOST_LAYOUTS:
-                self.known.clear()
-            if binary is not None:
-                self.known[key] = binary[launch.grid], launch.arguments
+        device = tensors[0].get_device()
+        if device >= 0 and device != torch._C._cuda_getDevice():
+            with torch.cuda.device(device):
+                return self(*tensors, **settings)
+        key, addresses = [device, *settings.values()], []
+        for x in tensors:
+            addresses.append(at := None if x is None else x.data_ptr())
+            key.append(at and (x.shape, x.stride(), x.dtype, at % 16))
+        if found := self.known.get(tuple(key)):
+            run, arguments, current_stream = found
+            return run(*addresses, *arguments, stream=current_stream(device))
+        launch = self.plan(*tensors, **settings)
+        binary = self.kernel[launch.grid](*tensors, *launch.arguments, **launch.options)
+        if len(self.known) >= _MOST_LAYOUTS:
+            self.known.clear()
+        if binary is not None:
+            self.known[tuple(key)] = binary[launch.grid], launch.arguments, driver.active.get_current_stream

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Record', 'Key', 'key', 'append', 'read', 'forget', 'load_results', 'provenance']
 
-# %% ../../nbs/api/benchmarks/06_results.ipynb #30a813c0
+# %% ../../nbs/api/benchmarks/06_results.ipynb #9d950f9b
 import json
 import os
 import platform
@@ -22,7 +22,7 @@ from typing import IO, Any
 import pandas as pd
 from filelock import FileLock
 
-from .. import datasets
+from .. import __version__, datasets
 from .tasks import Task
 
 # %% ../../nbs/api/benchmarks/06_results.ipynb #cac45588
@@ -75,7 +75,7 @@ def load_results(folder: str | os.PathLike[str]) -> pd.DataFrame:
         raise FileNotFoundError(f"There is no folder {folder}.")
     return pd.DataFrame(read(Path(folder)).values())
 
-# %% ../../nbs/api/benchmarks/06_results.ipynb #11059113
+# %% ../../nbs/api/benchmarks/06_results.ipynb #ecd1b98a
 def _git(*arguments: str) -> str:
     if not shutil.which("git"):
         return ""
@@ -89,7 +89,7 @@ def _machine() -> Record:
     model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     commit = _git("log", "-1", "--format=%h")
     return {
-        "version": metadata.version("fip_nb"),
+        "version": __version__,
         "commit": commit + "+" * bool(_git("status", "--porcelain")) if commit else None,
         "hardware": f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores",
     }
