@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from fip_nb.knowledge import Knowledge
     from fip_nb.table import TableWarning
 
-# %% ../nbs/api/00_fip_nb.ipynb #bcbc327b
+# %% ../nbs/api/00_fip_nb.ipynb #2c735dd1
+__doc__ = "Causal generative models of tables. Start with `FiP().fit(table)`."  # nbdev writes the version above it.
 _all_ = ["FiP", "Knowledge", "infer_order", "dag_attention", "TableWarning", "datasets", "simulate", "metrics"]
 _HOMES = {
     "FiP": "estimator.fip",

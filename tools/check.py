@@ -1,14 +1,22 @@
 """Run the project's checks with this Python, on any system: `python tools/check.py [STEP ...]`."""
 
 import argparse
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
+import time
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "kernel", "kernel_refusals")]
-KERNEL_NOTEBOOKS = [f"api/attention/*_{name}" for name in ("tiles", "forward", "backward", "launch", "op", "resources")]
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("attention", "parents", "kernel", "kernel_refusals")]
+KERNEL_NOTEBOOKS = [
+    f"api/attention/*_{name}"
+    for name in ("tiles", "forward", "backward", "launch", "op", "resources", "parents_kernel", "launcher")
+]
+MOST_WORKERS = 14  # With pytest-xdist, the tests on a card compile their kernels side by side.
 
 
 def succeeds(*command: str | Path, **environment: str) -> bool:
@@ -43,10 +51,35 @@ def lint() -> bool:
 
 
 def gpu() -> bool:
-    """A failed test does not stop the timings: whoever lends a card wants the whole story from one run."""
-    tested = pytest("not slow", *KERNEL_TESTS, "tests/test_cuda.py")
-    timed = python("-m", "fip_nb.benchmarks.kernel", "--out", "nbs/benchmarks/results")
-    return python("-m", "fip_nb.benchmarks.devices") and tested and timed
+    """Each part is done once for each state of the code. One that fails does not stop the others."""
+    sources = sorted([*ROOT.glob("fip_nb/**/*.py"), *ROOT.glob("tests/*.py")])
+    folder = ROOT / "runs" / f"gpu-{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:12]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    workers = ["-n", str(min(MOST_WORKERS, os.cpu_count() or 1))] if find_spec("xdist") else []
+    tests = ["pytest", "-q", "-m", "not slow", *workers, *KERNEL_TESTS, "tests/test_cuda.py"]
+    parts = {
+        "tests": lambda: succeeds(sys.executable, "-m", *tests, OMP_NUM_THREADS="1"),
+        "kernel": lambda: python("-m", "fip_nb.benchmarks.kernel", "--out", str(folder), *precisions()),
+        "fits": lambda: python("-m", "fip_nb.benchmarks.devices", "--out", str(folder)),
+    }
+    for name, part in parts.items():
+        start = time.monotonic()
+        if not (folder / name).exists() and part():
+            (folder / name).touch()
+            for result in folder.glob(f"{name}_*.json"):
+                shutil.copy(result, ROOT / "nbs/benchmarks/results")
+        print(
+            f"{name}: {'done' if (folder / name).exists() else 'FAILED'}, {time.monotonic() - start:.0f} s", flush=True
+        )
+    return all((folder / name).exists() for name in parts)
+
+
+def precisions() -> list[str]:
+    """No fit uses TF32 by default, and its peers would take another minute to compile."""
+    import torch
+
+    is_recent = torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0)
+    return ["--precisions", "bf16", "fp32"] if is_recent else []
 
 
 STEPS = {
