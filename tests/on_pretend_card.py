@@ -83,7 +83,7 @@ def test_auto_trains_on_the_card_and_answers_on_the_cpu(operations, table, tmp_p
     monkeypatch.setattr(devices, "WORK_FOR_A_CARD", 0)
     model = FiP(**QUICK).fit(table, graph=EDGES)
     assert operations["baddbmm_"] > 0, "SOAP took no step on the card."
-    assert [name for name in operations if "eigh" in name or "solve" in name or "cholesky" in name] == []
+    assert [name for name in operations if "eigh" in name or "qr" in name] == [], "The search belongs on the CPU."
     operations.clear()
     answers(model, table)
     assert operations.total() == 0

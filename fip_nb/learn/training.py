@@ -100,8 +100,9 @@ class Step:
     @torch.enable_grad()
     def __call__(self, rows: Tensor, rate: Tensor) -> None:
         outputs = self.network(self.inputs.index_select(0, rows))
-        d_outputs = self.objective[rows,].gradient(outputs.detach())
-        self.optimiser.step(torch.autograd.grad(outputs, self.weights, d_outputs), rate)
+        # Handed the outputs' gradient as an argument, autograd would spend a second importing SymPy.
+        tangent = (outputs * self.objective[rows,].gradient(outputs.detach())).sum()
+        self.optimiser.step(torch.autograd.grad(tangent, self.weights), rate)
 
 # %% ../../nbs/api/learn/08_training.ipynb #b4663ae8
 CYCLES = ((250, 0.03), (200, 0.015), (350, 0.012), (350, 0.008))  # Steps for 10,000 rows, and the learning rate.
