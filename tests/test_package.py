@@ -77,3 +77,8 @@ def test_imports_point_one_way(part):
                     imported |= {target[1]} if target[0] == "fip_nb" else set()
     assert part in imported or part == "knowledge"
     assert imported - {part} <= MAY_IMPORT[part]
+
+
+def test_importing_the_package_loads_no_library():
+    script = "import sys, fip_nb; print(*{'torch', 'sklearn', 'scipy', 'matplotlib', 'networkx'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split() == []

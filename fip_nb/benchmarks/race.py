@@ -11,11 +11,12 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import datasets
+from .. import FiP, datasets, metrics
 from .studies import Case, run_study
 from ..simulate import random_scm
 
@@ -26,11 +27,12 @@ class Contender(NamedTuple):
     imports: str
     call: str
     cores: int = 1
+    afterwards: str = ""
 
 
 def _fip(n_jobs: str = "", cores: int = 1) -> Contender:
-    call = f"FiP(device='cpu', progress=False, {n_jobs}).fit(table, knowledge=Knowledge(tiers=tiers))"
-    return Contender("from fip_nb import FiP, Knowledge", call, cores)
+    call = f"model = FiP(device='cpu', progress=False, {n_jobs}).fit(table, knowledge=Knowledge(tiers=tiers))"
+    return Contender("from fip_nb import FiP, Knowledge", call, cores, "model.save(sys.argv[1])")
 
 
 CONTENDERS = {
@@ -50,16 +52,19 @@ table, tiers, graph = pickle.load(sys.stdin.buffer)
 start = time.perf_counter(), time.process_time()
 {0.call}
 print(time.perf_counter() - start[0], time.process_time() - start[1])
+{0.afterwards}
 """
 
 
 def race(name: str, seed: int, contender: str, release: Path | None = None) -> Case:
-    """Wall seconds, and the CPU seconds of the first process. `name` is "ACIC" or the columns of an RFF OUT table."""
+    """Wall seconds, the first process's CPU seconds, and scores. `name` is "ACIC", or like "RFF OUT 20"."""
+    scm = None
     if name == "ACIC":
         study = datasets.load_acic(seed)
         given: tuple = study.table, study.tiers, None
     else:
-        scm = random_scm("RFF OUT", int(name), random_state=seed)
+        family, _, d = name.rpartition(" ")
+        scm = random_scm(family, int(d), random_state=seed)
         given = scm.sample(10_000, random_state=seed), [], scm.graph
     chosen = CONTENDERS[contender]
     folder = release if contender == "earlier release" else Path(datasets.__file__).parents[1]
@@ -67,22 +72,34 @@ def race(name: str, seed: int, contender: str, release: Path | None = None) -> C
     environment = {name: value for name, value in os.environ.items() if name not in threads}
     # joblib gives each worker its share of the cores only if these are unset.
     environment |= dict.fromkeys(threads, "1") if chosen.cores == 1 else {}
-    command = [sys.executable, "-W", "ignore", "-c", _SCRIPT.format(chosen)]
-    printed = subprocess.check_output(command, input=pickle.dumps(given), cwd=folder, env=environment)
-    return dict(zip(["seconds", "cpu_seconds"], map(float, printed.split()[-2:])))
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = Path(scratch, "model.fip")
+        command = [sys.executable, "-W", "ignore", "-c", _SCRIPT.format(chosen), str(saved)]
+        printed = subprocess.check_output(command, input=pickle.dumps(given), cwd=folder, env=environment)
+        result = dict(zip(["seconds", "cpu_seconds"], map(float, printed.split()[-2:])))
+        if scm and saved.exists():
+            model = FiP.load(saved)
+            result["f1"] = metrics.f1(model.graph_, scm.graph)
+            result["counterfactual_error"] = metrics.counterfactual_error(model.counterfactual, scm, given[0])
+    return result
 
 # %% ../../nbs/api/benchmarks/17_race.ipynb #fae30dba
-def cases(contender: str) -> list[Case]:
-    """The tables that a contender runs on."""
-    tables = [("20", 0), ("20", 1), ("50", 0), *[("ACIC", 1)] * (not contender.startswith("DoWhy"))]
-    return [{"name": name, "seed": seed, "contender": contender} for name, seed in tables]
+def cases(study: str) -> list[Case]:
+    """The fits of a study. Those of one table follow each other, so that they meet the same load."""
+    if study == "release":
+        tables = [(f"RFF {side} {d}", seed) for d in (10, 20) for side in ("IN", "OUT") for seed in range(3)]
+        fits = [(*table, contender) for table in tables for contender in ("FiP", "earlier release")]
+    else:
+        tables = [("RFF OUT 20", 0), ("RFF OUT 20", 1), ("RFF OUT 50", 0)]
+        fits = [(*table, contender) for table in tables for contender in CONTENDERS if contender != "earlier release"]
+        fits += [("ACIC", 1, "FiP"), ("ACIC", 1, "FiP, two workers")]
+    return [dict(zip(["name", "seed", "contender"], fit)) for fit in fits]
 
 
 if __name__ == "__main__" and "__file__" in globals():
     parser = argparse.ArgumentParser(description="Time whole fits. Finished measurements are kept.")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("release", type=Path, help="a checkout of the earlier release")
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("release", type=Path, nargs="?", help="race the release checked out here, and not DoWhy")
     options = parser.parse_args()
-    wanted = [case for contender in options.contenders for case in cases(contender)]
-    run_study(options.folder / "race.json", partial(race, release=options.release), wanted)
+    study = "release" if options.release else "peers"
+    run_study(options.folder / f"race_{study}.json", partial(race, release=options.release), cases(study))
