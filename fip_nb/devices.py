@@ -6,6 +6,7 @@
 __all__ = ['CPU', 'WORK_FOR_A_CARD', 'card', 'home', 'for_training', 'Replayed']
 
 # %% ../nbs/api/27_devices.ipynb #1c87a156
+import math
 from collections.abc import Callable
 
 import torch
@@ -34,8 +35,7 @@ def home(device: str | torch.device) -> torch.device:
     return torch.device(found.type, int(number)) if colon else found
 
 # %% ../nbs/api/27_devices.ipynb #4d527662
-# With its backward pass this is 0.3 GFLOP: some 10 ms for a core that sustains 30 GFLOP/s.
-WORK_FOR_A_CARD = 50_000_000
+WORK_FOR_A_CARD = math.inf  # The least work at which `make gpu-check` has shown a card to be right, and faster.
 
 
 def for_training(device: str | torch.device, work: int) -> torch.device:
