@@ -1475,6 +1475,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'fip_nb/learn/training.py'),
                                        'fip_nb.learn.training.Objective.to': ( 'api/learn/training.html#objective.to',
                                                                                'fip_nb/learn/training.py'),
+                                       'fip_nb.learn.training.Schedule': ('api/learn/training.html#schedule', 'fip_nb/learn/training.py'),
                                        'fip_nb.learn.training.Step': ('api/learn/training.html#step', 'fip_nb/learn/training.py'),
                                        'fip_nb.learn.training.Step.__call__': ( 'api/learn/training.html#step.__call__',
                                                                                 'fip_nb/learn/training.py'),

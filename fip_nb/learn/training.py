@@ -4,14 +4,13 @@
 
 # %% auto #0
 __all__ = ['MATRICES', 'CYCLES', 'CYCLE_NATS', 'FIRST_TURNS', 'TURN_EVERY', 'BLOCK_QUERIES', 'FEWEST_TO_SPLIT', 'Objective',
-           'Match', 'Classify', 'Step', 'keep_best', 'Cycle', 'cpu_blocks', 'Trainer']
+           'Match', 'Classify', 'Step', 'Schedule', 'keep_best', 'Cycle', 'cpu_blocks', 'Trainer']
 
 # %% ../../nbs/api/learn/08_training.ipynb #3417b0c3
 import copy
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Generator, Tensor
@@ -105,7 +104,15 @@ class Step:
         self.optimiser.step(torch.autograd.grad(tangent, self.weights), rate)
 
 # %% ../../nbs/api/learn/08_training.ipynb #b4663ae8
-CYCLES = ((250, 0.03), (200, 0.015), (350, 0.012), (350, 0.008))  # Steps for 10,000 rows, and the learning rate.
+class Schedule(NamedTuple):
+    """A cycle's steps for 10,000 rows, its learning rate, and the batches in one step."""
+
+    steps: int
+    rate: float
+    batches: int
+
+
+CYCLES = (Schedule(200, 0.035, 1), Schedule(170, 0.018, 1), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
 CYCLE_NATS = 0.01  # A variable that a cycle improves by less than this is finished.
 FIRST_TURNS, TURN_EVERY = (1, 2, 4, 10), 25  # The steps after which SOAP's frames turn: often, while they are new.
 
@@ -173,29 +180,29 @@ class Trainer:
         self.held = min(n // 5, max(1500, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
         self.batch = min(512, max(128, n // 8))
 
-    def converge(
-        self, network: CausalTransformer, objective: Objective, cycles: Sequence[tuple[int, float]] = CYCLES
-    ) -> None:
-        """Run `cycles`, each on the queries that the last one improved."""
+    def converge(self, network: CausalTransformer, objective: Objective) -> None:
+        """Run the `CYCLES`, each on the queries that the last one improved."""
         active = torch.arange(len(network.mask))
         previous = objective[: self.held,](predict(network, self.inputs[: self.held]))
-        for steps, rate in cycles:
+        for schedule in CYCLES:
             part = network.select(active)
-            current = self.cycle(part, objective[:, active], steps, rate)
+            current = self.cycle(part, objective[:, active], schedule)
             network.assign(active, part)
             improving = previous - current > CYCLE_NATS
             active, previous = active[improving], current[improving]
             if not len(active):
                 break
 
-    def cycle(self, network: CausalTransformer, objective: Objective, steps: int, rate: float) -> Tensor:
+    def cycle(self, network: CausalTransformer, objective: Objective, schedule: Schedule) -> Tensor:
         """Train in place and return each query's held-out loss."""
-        steps = max(20, round(steps * self.options.effort * min(1.5, max(0.5, (len(self.inputs) / 10_000) ** 0.5))))
-        work = self.batch * sum(weights.numel() for weights in network.parameters())
+        stretch = min(1.5, max(0.5, (len(self.inputs) / 10_000) ** 0.5))
+        steps = max(20, round(schedule.steps * self.options.effort * stretch))
+        rows = self.batch * schedule.batches
+        work = rows * sum(weights.numel() for weights in network.parameters())
         device = devices.for_training(self.options.device, work)
         blocks = cpu_blocks(network.mask) if device == devices.CPU else (torch.arange(len(network.mask)),)
-        batches = torch.randint(self.held, len(self.inputs), (steps, self.batch), generator=self.generator)
-        cycle = Cycle(self.inputs, self.held, batches, rate, device, self.options)
+        batches = torch.randint(self.held, len(self.inputs), (steps, rows), generator=self.generator)
+        cycle = Cycle(self.inputs, self.held, batches, schedule.rate, device, self.options)
         parts = [(network.select(block), objective[:, block]) for block in blocks]
         trained, losses = zip(*shared_out(cycle, parts, self.options.n_jobs))
         for block, best in zip(blocks, trained):
