@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Counterfactual', 'tos', 'f1', 'shd', 'counterfactual_error', 'quartile_error', 'mmd']
 
-# %% ../nbs/api/23_metrics.ipynb #02bb3252
+# %% ../nbs/api/23_metrics.ipynb #4d506f1b
 from collections.abc import Callable, Hashable, Sequence
 
 import networkx as nx
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
+from . import seeds
 from .simulate.scm import SCM, Seed
 
 # %% ../nbs/api/23_metrics.ipynb #70b8d026
@@ -42,8 +43,14 @@ def shd(graph: nx.DiGraph, truth: nx.DiGraph) -> int:
     found, true = _edge_sets(graph, truth)
     return len({frozenset(edge) for edge in found ^ true})
 
-# %% ../nbs/api/23_metrics.ipynb #f86f7894
+# %% ../nbs/api/23_metrics.ipynb #204b42cf
 Counterfactual = Callable[..., pd.DataFrame]
+
+
+def _stream(random_state: Seed) -> np.random.Generator:
+    """Fresh rows must not repeat the noise of a table that was drawn with the same seed."""
+    is_number = isinstance(random_state, int | np.integer)
+    return np.random.default_rng(seeds.derive(random_state, "fresh rows") if is_number else random_state)  # type: ignore[arg-type]
 
 
 def _errors(
@@ -79,7 +86,7 @@ def counterfactual_error(
     random_state
         A seed or a generator.
     """
-    rng, spread, errors = np.random.default_rng(random_state), table[scm.columns].std().to_numpy(), []
+    rng, spread, errors = _stream(random_state), table[scm.columns].std().to_numpy(), []
     for column in rng.integers(len(scm.columns), size=len(scm.columns)):
         label = scm.columns[column]
         value = rng.uniform(*np.quantile(table[label], quantiles))
@@ -93,7 +100,7 @@ def quartile_error(counterfactual: Counterfactual, scm: SCM, table: pd.DataFrame
     Each variable but the last of the causal order is set to each of its quartiles in `table`, on 1,000 fresh rows.
     The arguments are those of `counterfactual_error`.
     """
-    rng = np.random.default_rng(random_state)
+    rng = _stream(random_state)
     interventions = [{label: value} for label in scm.order[:-1] for value in table[label].quantile([0.25, 0.5, 0.75])]
     errors = [_errors(counterfactual, scm, do, 1000, rng) for do in interventions]
     return float(np.linalg.norm(errors, axis=-1).mean())

@@ -24,12 +24,12 @@ print(fip_nb.__file__, list(fip_nb.FiP(progress=False).fit(table).graph_.edges))
 MAY_IMPORT = {
     "attention": set(),
     "simulate": set(),
-    "table": set(),
+    "table": {"seeds"},
     "knowledge": {"table"},
     "scm": {"attention", "files"},
-    "learn": {"scm", "basis", "devices", "jobs"},
-    "order": {"simulate", "basis", "files"},
-    "queries": {"scm", "learn", "order", "table", "basis", "jobs"},
+    "learn": {"scm", "basis", "devices", "jobs", "seeds"},
+    "order": {"simulate", "basis", "files", "seeds"},
+    "queries": {"scm", "learn", "order", "table", "basis", "jobs", "seeds"},
     "estimator": {
         "scm",
         "learn",
@@ -42,6 +42,7 @@ MAY_IMPORT = {
         "basis",
         "files",
         "jobs",
+        "seeds",
     },
 }
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LEVEL', 'ESTIMATORS', 'Result', 'fip', 'least_squares', 't_learner', 'econml']
 
-# %% ../../nbs/api/benchmarks/34_effect_methods.ipynb #39b5c8f8
+# %% ../../nbs/api/benchmarks/34_effect_methods.ipynb #5f9d8b17
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,14 +15,14 @@ import pandas as pd
 from scipy.stats import t as student
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from .. import FiP
+from .. import FiP, seeds
 from ..datasets import EffectStudy
 from ..estimator import effects, stages
 from ..queries.contrasts import DIFFERENCE
 from ..queries.questions import ask, by_adjustment
 from ..queries.row_effects import by_regression
 
-# %% ../../nbs/api/benchmarks/34_effect_methods.ipynb #65f22110
+# %% ../../nbs/api/benchmarks/34_effect_methods.ipynb #b7ed3264
 LEVEL = 0.95
 
 
@@ -41,7 +41,9 @@ def fip(study: EffectStudy, treated: bool, seed: int) -> Result:
     read = stages.read_study(table, stages.check_settings(FiP().get_params()), order=order)
     numbers = [[column.label for column in read.columns].index(label) for label in order]
     records = effects.as_records(read, numbers, np.zeros((len(order),) * 2, bool))
-    question = partial(ask, records, study.outcome, [{study.treatment: 1}, {study.treatment: 0}], seed)
+    question = partial(
+        ask, records, study.outcome, [{study.treatment: 1}, {study.treatment: 0}], seeds.derive(seed, "effect")
+    )
     answer = by_adjustment(records, question(table[table[study.treatment] == 1] if treated else None))
     assert answer is not None
     estimate = answer.means[0].contrast(DIFFERENCE)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #93072b1d
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #211e16ea
 from collections.abc import Hashable
 from numbers import Real
 from typing import Any
@@ -15,6 +15,7 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
+from .. import seeds
 from . import blame, stages, suspects
 from .effect_questions import _Asking
 from .fitted import Fitted
@@ -23,9 +24,9 @@ from ..queries.changes import FEWEST_ROWS
 from ..queries.walks import Outcome
 from ..table.messages import listing, warn
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #17ecaa5e
-def _generator(random_state: Any) -> torch.Generator:
-    return torch.Generator().manual_seed(stages.as_seed(random_state))
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #8d2ca460
+def _generator(random_state: Any, purpose: str) -> torch.Generator:
+    return seeds.torch_stream(stages.as_seed(random_state), purpose)
 
 
 def _subject(outcome: Hashable, category: Any) -> str:
@@ -50,7 +51,7 @@ def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, 
         )
     return old, held_out, new
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #67c90736
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #c28cf211
 class _OfRows(_Asking):
     def root_causes(
         self,
@@ -81,7 +82,7 @@ class _OfRows(_Asking):
             Rows by labels: minus the log of the chance of noise so extreme. A sound variable passes 3 once in 20 rows,
             and 7 once in 1,000. `idxmax(axis=1)` names each row's prime suspect.
         """
-        state, generator = self._state, _generator(random_state)
+        state, generator = self._state, _generator(random_state, "root causes")
         target = None if outcome is None else Outcome(state.scm, suspects.variable_of(state, outcome))
         variables = target.players if target else None
         table = blame.surprise_table(state, suspects.read_suspects(state, rows), variables, generator)
@@ -124,7 +125,7 @@ class _OfRows(_Asking):
             Rows by labels, in the outcome's units. A row sums to its outcome less the fitted table's mean.
             `attrs["standard_error"]` is the largest that the sampling of walks and gaps left in any cell.
         """
-        state, generator = self._state, _generator(random_state)
+        state, generator = self._state, _generator(random_state, "contributions")
         walks = None if walks is None else stages.as_count(walks, "walks", 2)
         names, readings = zip(*suspects.readings(state, outcome, category).items())
         suspect = suspects.read_suspects(state, rows, unseen=False)
@@ -140,7 +141,7 @@ class _OfRows(_Asking):
             blame_pictures.draw_shares(shares, f"{subject} less its mean", ax)
         return table
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #01e65dd1
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #d9f54fdf
 class _CauseQuestions(_OfRows):
     """What a fitted model answers about root causes."""
 
@@ -190,7 +191,7 @@ class _CauseQuestions(_OfRows):
             raise ValueError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
         if outcome is None and category is not None:
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
-        state, generator = self._state, _generator(random_state)
+        state, generator = self._state, _generator(random_state, "changes")
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
         old, held_out, new = _tables(state, new_table, against)
         table = blame.change_table(state, old, held_out, new, alpha, generator)

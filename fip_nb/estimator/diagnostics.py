@@ -6,7 +6,7 @@
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
            'MOST_CUTS', 'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions', 'diagnose']
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #8afd79e8
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #0350f001
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from .. import seeds
 from .doubts import open_edges
 from .experiments import disputes
 from .fitted import Fitted
@@ -110,11 +111,11 @@ def wrong_means(fitted: Fitted, x: Tensor, means: Tensor, gaps: Tensor) -> Itera
                 yield Finding("mean is off", [variable], subject)
                 break
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #f0940d40
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #4e7d46ae
 def held_out_fit(fitted: Fitted) -> list[float]:
     """The score of each variable, in causal order; 0 for a root."""
     table, settings = fitted.study.table, fitted.settings
-    rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(settings["random_state"]))
+    rows = seeds.permutation(len(table), settings["random_state"], "held-out fit")
     start = fitted.study.take(rows[len(rows) // 5 :]), settings | {"effort": settings["effort"] / 2}, fitted.ordering
     scm = (fit_order(*start) if settings["preset"] == "paper" else fit_graph(*start, fitted.graph, fitted.scores)).scm
     scores = []
@@ -168,10 +169,10 @@ def open_directions(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
             listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
             yield Finding(kind, sorted({v for edge in edges for v in edge}), ", ".join(listed))
 
-# %% ../../nbs/api/estimator/05_diagnostics.ipynb #9135c31a
+# %% ../../nbs/api/estimator/05_diagnostics.ipynb #734b4df5
 def diagnose(fitted: Fitted) -> Diagnosis:
     """Run every check on the training rows, or on a random 20,000 of them."""
-    scm, d, generator = fitted.scm, len(fitted.order), torch.Generator().manual_seed(0)
+    scm, d, generator = fitted.scm, len(fitted.order), seeds.torch_stream(0, "diagnosis")
     x = fitted.study.take(torch.randperm(len(fitted.study.table), generator=generator)[:20_000]).table[:, fitted.order]
     names, conditionals = [repr(column.label) for column in fitted.columns], list(scm.conditionals(x))
     noise = torch.stack(

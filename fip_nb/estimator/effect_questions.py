@@ -22,7 +22,7 @@ from ..queries.directions import why_no_path
 from ..queries.records import Records, outcome_lines
 from ..table import Column
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #238db2c1
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #59bbd4b2
 class _Asking:
     """What the questions share."""
 
@@ -39,7 +39,8 @@ class _Asking:
         return schema.columns[schema.position(label, argument)]
 
     def _ask(self, outcome: Hashable, arms: list[questions.Arm], rows: Any, random_state: Any) -> questions.Question:
-        return questions.ask(self._records, outcome, arms, stages.as_seed(random_state), rows)
+        seed = self._state.seed_for(stages.as_seed(random_state), "effect")
+        return questions.ask(self._records, outcome, arms, seed, rows)
 
 
 def _by_line(table: pd.DataFrame, outcome: Column) -> pd.DataFrame:

@@ -7,13 +7,14 @@ __all__ = ['CLUE_ROWS', 'FALSE_DISPUTES', 'MANY_DISPUTES', 'STRAYS', 'STRAY_SHAR
            'pooled', 'observations', 'steering', 'as_tried', 'less_refuted', 'Court', 'judged', 'graph_of',
            'less_unruly', 'name_of', 'disputes', 'warn_of_experiments']
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #a70244a3
+# %% ../../nbs/api/estimator/40_experiments.ipynb #61e097dc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from .. import seeds
 from ..basis import keep_varying
 from .fitted import Dispute, Experiment, Settings, Study
 from ..learn.agreement import OBSERVED, Gap, disagreements
@@ -23,7 +24,7 @@ from ..order.steering import Tried, bar_for, gather, looks_unchanged
 from ..table.experiments import Given, encode_experiment
 from ..table.messages import listing, warn
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #dd402e8c
+# %% ../../nbs/api/estimator/40_experiments.ipynb #67c09da3
 def with_experiments(study: Study, given: Sequence[Given], settings: Settings) -> Study:
     """`study` with the experiments that the user has `given`."""
     if given and settings["preset"] == "paper":
@@ -34,7 +35,7 @@ def with_experiments(study: Study, given: Sequence[Given], settings: Settings) -
 
 def halved(study: Study, seed: int) -> Study:
     """`study` with a random half of each experiment, for a refit."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = seeds.torch_stream(seed, "halves of experiments")
     halves = (each.rows[torch.randperm(len(each.rows), generator=generator)[::2]] for each in study.experiments)
     return replace(study, experiments=tuple(each._replace(rows=half) for each, half in zip(study.experiments, halves)))
 
@@ -65,7 +66,7 @@ def observations(study: Study) -> Study:
     """The observed rows, and one of an experiment's for each column that only the experiments vary."""
     return pooled(study).take(torch.arange(len(study.table))) if study.experiments else study
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #776a7005
+# %% ../../nbs/api/estimator/40_experiments.ipynb #7ee708f9
 CLUE_ROWS = 5000  # Per batch. With these, the least move decides and not the error rate.
 
 
@@ -78,7 +79,7 @@ def as_tried(study: Study) -> tuple[Tensor, list[Tried]]:
     """The observations and those experiments, as numbers."""
     nominal = [j for j, column in enumerate(study.columns) if len(column.levels) > 2 and not column.ordered]
     table, batch = score_levels(pooled(study).table, nominal), batches(study)
-    chosen = torch.randperm(len(study.table), generator=torch.Generator().manual_seed(0))[:CLUE_ROWS]
+    chosen = seeds.permutation(len(study.table), 0, "clues")[:CLUE_ROWS]
     tried = [(table[batch == number][:CLUE_ROWS], study.experiments[number].targets) for number in steering(study)]
     return keep_varying(table[batch == OBSERVED], chosen), list(tried)
 
@@ -90,7 +91,7 @@ def less_refuted(study: Study, order: list[int]) -> Tensor:
         return known.allowed
     return known.allowed & (gather(*as_tried(study), order).stays == 0) | known.required
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #7476aae9
+# %% ../../nbs/api/estimator/40_experiments.ipynb #caf42ba9
 FALSE_DISPUTES = 0.01  # The chance of any false dispute in a whole study.
 
 
@@ -99,7 +100,7 @@ class Court:
 
     def __init__(self, study: Study) -> None:
         every = pooled(replace(study, experiments=tuple(each._replace(disputes=()) for each in study.experiments)))
-        shuffle = torch.randperm(len(every.table), generator=torch.Generator().manual_seed(0))
+        shuffle = seeds.permutation(len(every.table), 0, "disputes")
         self.data = Data(every.table, study.domains, counts=every.counts).take(shuffle)
         self.batch = batches(study)[shuffle]
 

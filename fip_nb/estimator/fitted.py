@@ -6,7 +6,7 @@
 __all__ = ['LOOSENED_SHARE', 'BLOCK_CELLS', 'VERSION', 'Settings', 'domain_of', 'Dispute', 'Experiment', 'Study', 'Ordering',
            'Fitted', 'save', 'load']
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #47ce7b01
+# %% ../../nbs/api/estimator/01_fitted.ipynb #421f63fe
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import files
+from .. import files, seeds
 from ..basis import keep_varying
 from ..knowledge import Constraints
 from ..learn.data import Domain, Numbers
@@ -78,7 +78,7 @@ class Experiment(NamedTuple):
     disputes: tuple[Dispute, ...] = ()
     steers: bool = True
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #391ddf65
+# %% ../../nbs/api/estimator/01_fitted.ipynb #fbfd56f2
 LOOSENED_SHARE = 0.05
 
 
@@ -123,7 +123,7 @@ class Study:
     @property
     def loosened(self) -> Tensor:
         """`table` with a few cells of each derived column shuffled, for work that an exact relation would break."""
-        table, generator = self.table, torch.Generator().manual_seed(0)
+        table, generator = self.table, seeds.torch_stream(0, "loosening")
         for j in (j for j, column in enumerate(self.columns) if column.is_derived):
             rows = torch.randperm(len(table), generator=generator)[: max(10, round(LOOSENED_SHARE * len(table)))]
             table = table.index_put((rows, torch.tensor(j)), table[rows.roll(1), j])
@@ -140,7 +140,7 @@ class Study:
         emptied = tuple(each._replace(rows=each.rows[:0].clone()) for each in self.experiments)
         return replace(self, rows=None, counts=None, gaps=None, experiments=emptied)
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #8d374b54
+# %% ../../nbs/api/estimator/01_fitted.ipynb #3f816cf9
 class Ordering(NamedTuple):
     """The varying columns, causes first, and how sure that order is.
 
@@ -158,7 +158,7 @@ BLOCK_CELLS = 2_000_000
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a fit produces."""
+    """What a fit produces. `has_plain_seeds` marks a model from a file of format 1 or 2."""
 
     study: Study
     settings: Settings
@@ -166,6 +166,7 @@ class Fitted:
     graph: Tensor
     scores: Tensor
     scm: FixedPoint
+    has_plain_seeds: bool = False
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -187,6 +188,10 @@ class Fitted:
         """The column of each variable of the SCM."""
         return [self.study.schema.columns[position] for position in self.positions]
 
+    def seed_for(self, seed: int, purpose: str) -> int:
+        """The seed of a counterfactual or an effect. An old file repeats the answers that it has always given."""
+        return seed if self.has_plain_seeds else seeds.derive(seed, purpose)
+
     def widen(self, x: Tensor) -> Tensor:
         """Rows of the SCM as encoded rows of the user's table."""
         wide = torch.zeros(len(x), len(self.study.schema.columns), dtype=torch.float64)
@@ -203,7 +208,7 @@ class Fitted:
         return values[:, self.positions], index
 
     def sample(self, n: int, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
-        schema, generator = self.study.schema, torch.Generator().manual_seed(seed)
+        schema, generator = self.study.schema, seeds.torch_stream(seed, "sample")
         is_whole = isinstance(do, Mapping) and any(callable(v) or pd.api.types.is_list_like(v) for v in do.values())
         size = n if is_whole else min(n, max(1, BLOCK_CELLS // self.scm.slots[-1].stop))
         interventions, columns = schema.interventions(do, size), dict[int, pd.Series]()
@@ -219,7 +224,7 @@ class Fitted:
     def counterfactual(self, rows: Any, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
         schema, (x, index) = self.study.schema, self.encode(rows, gaps=True)
         interventions = schema.interventions(do, len(x), index, like=rows)
-        generator = torch.Generator().manual_seed(seed)
+        generator = torch.Generator().manual_seed(self.seed_for(seed, "counterfactual"))
         x = self.scm.counterfactual(filled(self.scm, x, generator), self.narrow(interventions), generator)
         return schema.decode(self.widen(x), index, like=rows, interventions=interventions)
 
@@ -228,7 +233,7 @@ class Fitted:
         noise = torch.stack([family.residual(given, value) for family, given, value in self.scm.conditionals(x)], dim=1)
         return pd.DataFrame(self.widen(noise).numpy() * [c.scale for c in schema.columns], index, schema.header)
 
-# %% ../../nbs/api/estimator/01_fitted.ipynb #91d82963
+# %% ../../nbs/api/estimator/01_fitted.ipynb #ecea2d28
 VERSION = 2
 _CONSTRAINTS = ("before", "required", "allowed")
 
@@ -254,6 +259,7 @@ def save(fitted: Fitted, path: files.FilePath, *, rows: bool) -> None:
         "order": fitted.order,
         "spreads": list(study.spreads.items()),
         "scm": description,
+        "plain_seeds": fitted.has_plain_seeds,
     }
     files.write(path, tensors, content, kind="model", version=VERSION)
 
@@ -273,4 +279,5 @@ def load(path: files.FilePath) -> Fitted:
         scm = from_format_1(parts) if version == 1 else storage.unpack(content["scm"], parts)
         ordering = Ordering(content["order"], tensors["confidence"], tensors.get("precedence"))
         settings = content["settings"] | {"n_jobs": None}  # That belongs to a machine, not to a model.
-        return Fitted(study, settings, ordering, tensors["graph"], tensors["scores"], scm)
+        has_plain_seeds = content.get("plain_seeds", True)
+        return Fitted(study, settings, ordering, tensors["graph"], tensors["scores"], scm, has_plain_seeds)

@@ -5,23 +5,22 @@
 # %% auto #0
 __all__ = ['EARLY_ROUNDS', 'SWEEPS', 'fit_with_gaps']
 
-# %% ../../nbs/api/estimator/20_gaps.ipynb #a57577fc
+# %% ../../nbs/api/estimator/20_gaps.ipynb #ddc1aa85
 from dataclasses import replace
 
-import torch
-
+from .. import seeds
 from .fitted import Fitted, Ordering, Settings, Study
 from .stages import fit_order, plain_torch
 from ..queries.evidence import redrawn
 
-# %% ../../nbs/api/estimator/20_gaps.ipynb #409f62e5
+# %% ../../nbs/api/estimator/20_gaps.ipynb #7e28d1f3
 EARLY_ROUNDS, SWEEPS = 3, 4
 
 
 @plain_torch()
 def fit_with_gaps(study: Study, settings: Settings, ordering: Ordering) -> Fitted:
     """`fit_order`, with any missing cells drawn again between rounds."""
-    generator, order = torch.Generator().manual_seed(settings["random_state"]), ordering.order
+    generator, order = seeds.torch_stream(settings["random_state"], "gaps"), ordering.order
     for _ in range(EARLY_ROUNDS if settings["preset"] == "default" else 0):
         if study.gaps is None:
             break

@@ -6,7 +6,7 @@
 __all__ = ['BY_RULE', 'BY_EXPERIMENT', 'MOST_ROWS', 'as_numbers', 'corrected', 'observed_order', 'order_of', 'tempered',
            'precedence_of', 'labelled_order', 'labelled_confidence']
 
-# %% ../../nbs/api/estimator/11_ordering.ipynb #cb5f2eb9
+# %% ../../nbs/api/estimator/11_ordering.ipynb #39940c61
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import devices
+from .. import devices, seeds
 from ..basis import keep_varying, standardize
 from .experiments import as_tried, observations, steering
 from .fitted import Fitted, Ordering, Settings, Study
@@ -61,11 +61,11 @@ def corrected(oracle: Oracle, table: Tensor, before: Tensor, fixed: Tensor, seed
         order, precedence = faint_first(order, faint, ruled), precedence.masked_fill(faint | faint[:, None], 0.5)
     return Ordering(order, confidence, precedence)
 
-# %% ../../nbs/api/estimator/11_ordering.ipynb #e081c63c
+# %% ../../nbs/api/estimator/11_ordering.ipynb #89efa295
 def observed_order(study: Study, constraints: Constraints, settings: Settings, on_leaf: Callable) -> Ordering:
     """The order that the observations suggest, within these `constraints`."""
     table, seed, d = as_numbers(study.loosened, study.columns), settings["random_state"], len(study.columns)
-    probe = torch.randn(len(table), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    probe = torch.randn(len(table), dtype=torch.float64, generator=seeds.torch_stream(0, "probe"))
     sorting = (probe @ standardize(table)).abs().argsort()
     known, back = constraints.select(sorting), sorting.argsort()
     precedence: Tensor | None
@@ -126,7 +126,7 @@ def _tempered_with_experiments(study: Study, ordering: Ordering, graph: Tensor, 
     result = torch.where((result == 0) | (result == 1), _at_least(precedence, result == 1, BY_EXPERIMENT), result)
     return _at_least(result, settled, BY_EXPERIMENT)
 
-# %% ../../nbs/api/estimator/11_ordering.ipynb #351bcac3
+# %% ../../nbs/api/estimator/11_ordering.ipynb #a78ddae6
 MOST_ROWS = 50_000  # As many as M reads.
 
 
@@ -138,7 +138,7 @@ def tempered(study: Study, ordering: Ordering, graph: Tensor) -> Ordering:
     known = graph & ~study.constraints.allowed.T
     if study.rows is not None and not known.equal(graph):
         seen = observations(study).loosened
-        rows = torch.randperm(len(seen), generator=torch.Generator().manual_seed(0))[:MOST_ROWS]
+        rows = seeds.permutation(len(seen), 0, "tempering")[:MOST_ROWS]
         table = as_numbers(keep_varying(seen, rows), study.columns)
         if steering(study):
             precedence = _tempered_with_experiments(study, ordering, graph, table, known)

@@ -6,7 +6,7 @@
 __all__ = ['DISAGREEMENT', 'NOT_RANDOM', 'SAME_SLOPE', 'STRONG', 'RANDOMISED', 'INSTRUMENT', 'Trial', 'trial_for',
            'is_randomised', 'may_be_shifted', 'covers', 'by_instrument', 'why', 'by_rows', 'source_of', 'model_for']
 
-# %% ../../nbs/api/estimator/41_randomised.ipynb #7518c4a2
+# %% ../../nbs/api/estimator/41_randomised.ipynb #d5032f08
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from scipy.linalg import orth
 from scipy.stats import chi2, ttest_ind
 from scipy.stats import f as fisher
 
+from .. import seeds
 from .fitted import Fitted, domain_of
 from .stages import fit_graph, plain_torch
 from ..learn.agreement import OBSERVED, Gap, gaps
@@ -67,11 +68,11 @@ class Trial:
     def gaps(self) -> list[Gap]:
         return [gap for gap in self.tests if gap.evidence > math.log(len(self.tests) / DISAGREEMENT)]
 
-# %% ../../nbs/api/estimator/41_randomised.ipynb #deb39c16
+# %% ../../nbs/api/estimator/41_randomised.ipynb #6887b774
 @plain_torch()
 def _tests(trial: Trial) -> list[Gap]:
     (values, batch), k = map(torch.from_numpy, trial.table), len(trial.covariates)
-    rows = torch.randperm(len(batch), generator=torch.Generator().manual_seed(0))
+    rows = seeds.permutation(len(batch), 0, "trial")
     rows = rows[(batch[rows] != OBSERVED) | ((batch[rows] == OBSERVED).cumsum(0) <= TEST_ROWS)]
     columns = [trial.records.columns[j] for j in (*trial.covariates, trial.treatment, trial.outcome)]
     data = Data(values[rows], [domain_of(column, None) for column in columns])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['half_study', 'run_halves', 'edge_frequencies', 'refits']
 
-# %% ../../nbs/api/estimator/03_resampling.ipynb #e55d3d47
+# %% ../../nbs/api/estimator/03_resampling.ipynb #96e2dc8b
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,17 +15,18 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from .. import seeds
 from .experiments import halved
 from .fitted import Fitted, Study
 from .stages import Settings, as_count, find_order, fit_graph, fit_order, search_graph
 from ..jobs import results_of
 from ..table import minimum_rows
 
-# %% ../../nbs/api/estimator/03_resampling.ipynb #19f44360
+# %% ../../nbs/api/estimator/03_resampling.ipynb #9972e2a2
 def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     table, settings = fitted.study.table, fitted.settings
-    seed = (settings["random_state"] + 1_000_003 * (number + 1)) % 2**63
-    rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(seed))[: len(table) // 2]
+    seed = seeds.derive(settings["random_state"], "refit", number)
+    rows = seeds.permutation(len(table), seed, "half")[: len(table) // 2]
     return halved(fitted.study.take(rows), seed), settings | {
         "random_state": seed,
         "progress": False,

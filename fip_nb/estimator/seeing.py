@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_WORTH', 'WORTH_PER_ROW', 'sample_given', 'log_likelihoods', 'slopes']
 
-# %% ../../nbs/api/estimator/22_seeing.ipynb #961ae295
+# %% ../../nbs/api/estimator/22_seeing.ipynb #9fd13c4e
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .. import seeds
 from .fitted import BLOCK_CELLS, Fitted
 from ..queries.evidence import resampled, weighed
 from ..queries.slopes import mean_slopes
@@ -56,11 +57,11 @@ def _passes(fitted: Fitted, x: Tensor, tests: Mapping[int, Callable]) -> Tensor:
         passes &= answer
     return torch.from_numpy(passes)
 
-# %% ../../nbs/api/estimator/22_seeing.ipynb #e8cdc262
+# %% ../../nbs/api/estimator/22_seeing.ipynb #3d3c5f44
 def sample_given(
     fitted: Fitted, n: int, do: Mapping[Any, Any] | None, given: Mapping[Any, Any], seed: int
 ) -> pd.DataFrame:
-    schema, generator = fitted.study.schema, torch.Generator().manual_seed(seed)
+    schema, generator = fitted.study.schema, seeds.torch_stream(seed, "sample given")
     pool = not (isinstance(do, Mapping) and any(map(pd.api.types.is_list_like, do.values())))
     size = min(max(4 * n, 20_000), max(1000, BLOCK_CELLS // fitted.scm.slots[-1].stop)) if pool else n
     interventions = schema.interventions(do, size)

@@ -6,7 +6,7 @@
 __all__ = ['as_seed', 'as_count', 'check_settings', 'read_study', 'plain_torch', 'find_order', 'search_graph', 'fit_graph',
            'fit_order']
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #30632cba
+# %% ../../nbs/api/estimator/02_stages.ipynb #6da72352
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .. import devices
+from .. import devices, seeds
 from .experiments import graph_of, judged, pooled, with_experiments
 from .fitted import Fitted, Ordering, Settings, Study
 from .ordering import order_of, tempered
@@ -76,7 +76,7 @@ def check_settings(parameters: Mapping[str, Any]) -> Settings:
         "n_jobs": None if n_jobs is None else int(n_jobs),
     }
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #05ae6dee
+# %% ../../nbs/api/estimator/02_stages.ipynb #f322a6ad
 def read_study(
     table: Any,
     settings: Settings,
@@ -135,7 +135,7 @@ def read_study(
     study = with_experiments(Study(schema, values[:, varying], constraints, spreads), given, settings)
     if not (gaps := study.table.isnan()).any():
         return study
-    guess = first_guess(study.table, study.domains, torch.Generator().manual_seed(settings["random_state"]))
+    guess = first_guess(study.table, study.domains, seeds.torch_stream(settings["random_state"], "first guess"))
     return replace(study, rows=guess, gaps=gaps)
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #a580d7c7

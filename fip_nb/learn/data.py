@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Domain', 'ADDITIONS', 'ROUNDING', 'Numbers', 'Options', 'independent', 'triangular_factor', 'Data']
 
-# %% ../../nbs/api/learn/01_data.ipynb #c784b933
+# %% ../../nbs/api/learn/01_data.ipynb #7756aabc
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -14,11 +14,12 @@ from functools import cached_property
 import torch
 from torch import Generator, Tensor
 
+from .. import seeds
 from ..scm.family import Categorical
 from ..scm.fixed_point import slot_ranges
 from ..scm.support import Continuum, Support
 
-# %% ../../nbs/api/learn/01_data.ipynb #ba12276d
+# %% ../../nbs/api/learn/01_data.ipynb #04fbf04d
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """A numeric column: its bounds, its possible values, and those on which rows pile up.
@@ -56,8 +57,8 @@ class Options:
         """A worker cannot move its caller's progress bar."""
         return vars(self) | {"on_step": Options.on_step}
 
-    def generator(self) -> Generator:
-        return torch.Generator().manual_seed(self.seed)
+    def generator(self, purpose: str, *counters: int) -> Generator:
+        return seeds.torch_stream(self.seed, purpose, *counters)
 
 # %% ../../nbs/api/learn/01_data.ipynb #e48757cd
 ROUNDING = 1e-12  # In standard deviations. A residual this small is the error of float64, not noise.
@@ -75,7 +76,7 @@ def triangular_factor(columns: Tensor) -> Tensor:
     """A small matrix whose columns have the same inner products as these, once centred."""
     return torch.linalg.qr(columns - columns.mean(dim=0), mode="r")[1]
 
-# %% ../../nbs/api/learn/01_data.ipynb #6f132ce9
+# %% ../../nbs/api/learn/01_data.ipynb #20676d88
 @dataclass(frozen=True, eq=False)
 class Data:
     """A float64 table `x` in causal order, with its rows in random order.
@@ -106,7 +107,9 @@ class Data:
         return replace(self, x=self.x.T[:, rows].contiguous().T, counts=counts, filled=filled, rows=places[rows])
 
     def shuffled(self) -> "Data":
-        return replace(self.take(torch.randperm(len(self), generator=self.options.generator())), rows=slice(None))
+        return replace(
+            self.take(torch.randperm(len(self), generator=self.options.generator("shuffle"))), rows=slice(None)
+        )
 
     def counting(self, variable: int) -> "Data":
         """The rows that count for `variable`."""

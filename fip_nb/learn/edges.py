@@ -13,7 +13,7 @@ from .data import Data, Numbers
 from .smoother import Smoother
 from ..scm.fixed_point import FixedPoint
 
-# %% ../../nbs/api/learn/13_edges.ipynb #b0f740a1
+# %% ../../nbs/api/learn/13_edges.ipynb #3712faa2
 SCORE_ROWS, NOISELESS_SCORE = 2000, 1e6  # The score of an edge into a variable that has no noise.
 
 
@@ -23,7 +23,9 @@ def _without_own_variation(data: Data, cause: int, others: list[int]) -> tuple[T
     if isinstance(domain := data.domains[cause], Numbers):
         return inputs, 1.0
     chances = torch.cat([1 - inputs[:, slots].sum(dim=1, keepdim=True), inputs[:, slots]], dim=1).clamp(min=0)
-    inputs[:, slots] = domain.slots(torch.multinomial(chances, 1, generator=data.options.generator())[:, 0])
+    inputs[:, slots] = domain.slots(
+        torch.multinomial(chances, 1, generator=data.options.generator("edge scores"))[:, 0]
+    )
     return inputs, 2.0
 
 

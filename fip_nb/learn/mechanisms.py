@@ -54,7 +54,7 @@ def as_body(domain: Numbers, values: Tensor) -> Numbers:
         grid = replace(grid, values=listed[(listed >= grid.lowest) & (listed <= grid.highest)])
     return replace(domain, lower=max([domain.lower, *below]), upper=min([domain.upper, *above]), support=grid, piles=())
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #fe1b9c02
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #801152ca
 @dataclass
 class Plan:
     """A variable's responses: the `amount` on its `scale`, the `choice` of a label or a pile, or both."""
@@ -80,7 +80,7 @@ def _is_additive(raw: Draft, domain: Numbers) -> bool:
 
 
 def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> Entry:
-    values, generator = data.x[:, variable], data.options.generator()
+    values, generator = data.x[:, variable], data.options.generator("latent values", variable)
     if active:
         fit = smoother(data, active, tune(data, active, views(data, variable).values.T))
         return best_scale(domain, values, fit, generator)

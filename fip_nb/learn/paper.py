@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['THRESHOLD', 'EPOCHS', 'BATCH_SIZE', 'LEARNING_RATE', 'train_step', 'train', 'fit_paper']
 
-# %% ../../nbs/api/learn/14_paper.ipynb #f3174427
+# %% ../../nbs/api/learn/14_paper.ipynb #80634773
 import copy
 
 import torch
 from torch import Tensor
 
-from .. import devices
+from .. import devices, seeds
 from .data import Options
 from ..scm.fixed_point import FixedPoint, Mechanism
 from ..scm.numeric import Numeric
@@ -19,7 +19,7 @@ from ..scm.polyline import quantile_curve
 from ..scm.terms import Curve
 from ..scm.transformer import PaperTransformer, chunk_rows, jacobian, predict
 
-# %% ../../nbs/api/learn/14_paper.ipynb #c16b8132
+# %% ../../nbs/api/learn/14_paper.ipynb #1b48df4f
 THRESHOLD, EPOCHS, BATCH_SIZE, LEARNING_RATE = 0.1, 1000, 2000, 1e-4
 
 
@@ -34,8 +34,8 @@ def train_step(network: PaperTransformer, optimizer: torch.optim.Optimizer, batc
 @torch.enable_grad()
 def train(x: Tensor, sees: Tensor, options: Options, epochs: int) -> tuple[PaperTransformer, Tensor]:
     """The float64 network whose output i reads the j with `sees[j, i]`, and its mean absolute Jacobian."""
-    generator, (n, d) = options.generator(), x.shape
-    network = PaperTransformer(sees.T, seed=options.seed)
+    generator, (n, d) = options.generator("training"), x.shape
+    network = PaperTransformer(sees.T, seed=seeds.derive(options.seed, "weights"))
     work = min(n, BATCH_SIZE) * d * sum(weights.numel() for weights in network.parameters())
     network = network.to(device := devices.for_training(options.device, work), torch.float32)
     held, rows = x[torch.randperm(n, generator=generator)].to(device, torch.float32).tensor_split([n // 10])

@@ -9,7 +9,7 @@ __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN', 'LABEL_DI
            'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents', 'is_straight', 'with_twins',
            'grow', 'challenge', 'find_parents', 'find_graph']
 
-# %% ../../nbs/api/learn/05_search.ipynb #c3c53b00
+# %% ../../nbs/api/learn/05_search.ipynb #70a1da57
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from .. import seeds
 from ..jobs import shared_out
 from .data import ROUNDING, Data, Numbers
 from fip_nb.learn.independence import (
@@ -48,7 +49,7 @@ LABEL_DISCOUNT = 0.25  # A category is mostly noise, beside which a regression's
 LEAST_SPREAD_SHARE = 0.02  # The size of a residual echoes those errors more loudly than its sign does.
 TEST_ROWS = 20_000  # With more rows than this, the least share decides and not the error rate.
 
-# %% ../../nbs/api/learn/05_search.ipynb #fabf85b5
+# %% ../../nbs/api/learn/05_search.ipynb #38326b10
 CLIP = 3.0  # Standard deviations. This costs Gaussian noise almost no power, and gains much under heavy tails.
 
 
@@ -85,7 +86,7 @@ def number_leftover(fit: Smoother, value: Tensor, tamed: Tensor) -> Leftover | N
 
 def _jitter(n: int) -> Tensor:
     """Keeps columns that happen to be constant or equal from being singular."""
-    return 1e-6 * torch.randn(n, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    return 1e-6 * torch.randn(n, 2, dtype=torch.float64, generator=seeds.torch_stream(0, "jitter"))
 
 
 def leftover(data: Data, variable: int, fit: Smoother) -> Leftover | None:

@@ -6,7 +6,7 @@
 __all__ = ['HEAVY_KURTOSIS', 'FREEDOM_COST', 'FREQUENCY', 'MANY_WAVES', 'FEW_WAVES', 'CURVED_SHARE', 'Views', 'is_heavy',
            'orthonormal', 'rank_waves', 'number_views', 'views', 'Smoother', 'Tuning', 'tune', 'smoother']
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #79c5e4b6
+# %% ../../nbs/api/learn/03_smoother.ipynb #80bf2ca3
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from .. import seeds
 from ..basis import expand, standardize
 from .data import Data, Numbers
 from .lines import with_intercept
@@ -110,7 +111,7 @@ class Smoother:
         leverage = self._leverages[ridges].T
         return residual / (1 - leverage).clamp(min=0.05), leverage
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #12abf33e
+# %% ../../nbs/api/learn/03_smoother.ipynb #f0d30093
 FREQUENCY = 1.8  # The typical length of w, for inputs of unit variance: about one bump per two standard deviations.
 MANY_WAVES, FEW_WAVES, CURVED_SHARE = 256, 48, 0.15  # Many, if waves explain this share of what a line leaves.
 
@@ -124,7 +125,7 @@ class Tuning(NamedTuple):
 
 def _phases(data: Data, bends: dict[int, float], count: int, n: int) -> tuple[Tensor, Tensor]:
     """`w . x + b` for `count` waves on the first `n` rows, `(count, n)`, and their `w`."""
-    values, generator = [views(data, parent).values for parent in bends], torch.Generator().manual_seed(0)
+    values, generator = [views(data, parent).values for parent in bends], seeds.torch_stream(0, "waves")
     widths = torch.tensor([bend for bend, rows in zip(bends.values(), values) for _ in rows], dtype=torch.float32)
     lengths, offsets = torch.rand(2, count, dtype=torch.float32, generator=generator)
     frequency = torch.randn(len(widths), count, dtype=torch.float32, generator=generator) * (0.4 + lengths)

@@ -6,7 +6,7 @@
 __all__ = ['CROWDED_SLOTS', 'CROWDED_ROWS', 'ACTIVE_RATE', 'LEAST_KEPT', 'HINT_RATE', 'WHOLE_NATS', 'NETWORK_ROWS',
            'NETWORK_NATS', 'active_parents', 'idle_ridge', 'Draft', 'draft', 'add_networks']
 
-# %% ../../nbs/api/learn/09_terms.ipynb #95e7654f
+# %% ../../nbs/api/learn/09_terms.ipynb #1d6cce07
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .. import seeds
 from . import forms
 from .data import Data, Numbers
 from .forms import Terms, has_structure
@@ -125,7 +126,7 @@ def draft(response: Amounts | Choices, parents: list[int], active: list[int]) ->
         return Draft(response, active, line, (line,))
     return _curved(response, line, active, ridge)
 
-# %% ../../nbs/api/learn/09_terms.ipynb #dc44b32b
+# %% ../../nbs/api/learn/09_terms.ipynb #d4db550f
 def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs: int) -> tuple[Objective, Tensor]:
     """What a network must add to the lines of `drafts`, and what their closed forms add."""
     n, q = len(data), len(drafts)
@@ -157,7 +158,7 @@ def _train(data: Data, drafts: Sequence[Draft]) -> None:
     errors = (each.response.values - each.line(each.response.data.inputs)[:, 0] for each in drafts)
     scales = [float(e.std()) if isinstance(each.response, Amounts) else 1.0 for each, e in zip(drafts, errors)]
     objective, rivals = _objective(data, drafts, scales, max(widths))
-    network = CausalTransformer(mask, outputs=max(widths), seed=data.options.seed).float()
+    network = CausalTransformer(mask, outputs=max(widths), seed=seeds.derive(data.options.seed, "weights")).float()
     trainer.converge(network, objective)
 
     held, learned = objective[: trainer.held,], predict(network, trainer.inputs[: trainer.held])

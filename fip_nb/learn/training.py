@@ -152,7 +152,7 @@ class Cycle:
             self.options.on_step()
         return best.cpu(), lowest.cpu()
 
-# %% ../../nbs/api/learn/08_training.ipynb #d91f8f02
+# %% ../../nbs/api/learn/08_training.ipynb #d3e74880
 BLOCK_QUERIES = 18  # On a CPU, so many stay in the cache. A block is a worker's job.
 FEWEST_TO_SPLIT = 13  # A block's steps have a fixed cost, which is about that of three more queries.
 
@@ -172,7 +172,7 @@ class Trainer:
     generator: Generator = field(init=False)
 
     def __post_init__(self) -> None:
-        n, self.generator = len(self.inputs), self.options.generator()
+        n, self.generator = len(self.inputs), self.options.generator("training")
         self.held = min(n // 5, max(1500, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
         self.batch = min(512, max(128, n // 8))
 

@@ -6,13 +6,14 @@
 __all__ = ['CHUNK_ROWS', 'MOST_CHUNKS', 'MOST_COLUMN_CHUNKS', 'SLACK', 'WHOLE_TABLE_CLUES', 'FIRST_LEAVES', 'chunks_of', 'Reader',
            'signs_of', 'Oracle', 'score_levels']
 
-# %% ../../nbs/api/order/11_oracle.ipynb #5c195659
+# %% ../../nbs/api/order/11_oracle.ipynb #4702f26d
 import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .. import seeds
 from ..basis import keep_varying, standardize
 from .blend import all_inward, dependence, directions, signs_of_fit, trust
 from .model import OrderModel
@@ -20,7 +21,7 @@ from .network import FAMILIES, LeafNetwork
 from .rules import faint_columns
 from .statistics import Named
 
-# %% ../../nbs/api/order/11_oracle.ipynb #4568219a
+# %% ../../nbs/api/order/11_oracle.ipynb #ffda1824
 CHUNK_ROWS, MOST_CHUNKS, MOST_COLUMN_CHUNKS = 10_000, 5, 250
 SLACK = 0.2  # A chunk may be this much longer, so that 11,000 rows stay together.
 
@@ -30,7 +31,7 @@ def chunks_of(table: Tensor, seed: int) -> list[Tensor]:
     n, d = table.shape
     count = max(1, min(math.ceil(n / CHUNK_ROWS - SLACK), MOST_CHUNKS, MOST_COLUMN_CHUNKS // d))
     used = min(int(count * CHUNK_ROWS * (1 + SLACK)), MOST_CHUNKS * CHUNK_ROWS)
-    rows = torch.randperm(n, generator=torch.Generator().manual_seed(seed))[:used]
+    rows = seeds.permutation(n, seed, "chunks")[:used]
     return [keep_varying(table, chunk.sort().values) for chunk in rows.tensor_split(count)]
 
 # %% ../../nbs/api/order/11_oracle.ipynb #5a3f4052

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['THIRDS', 'MOST_CELLS', 'FEWEST_ROWS', 'MOST_ROWS', 'triples', 'PlainStatistics']
 
-# %% ../../nbs/api/order/08_plain_statistics.ipynb #2a22805c
+# %% ../../nbs/api/order/08_plain_statistics.ipynb #b7c88b50
 import math
 
 import torch
 from torch import Tensor
 
+from .. import seeds
 from ..basis import expand, keep_varying, standardize
 from .shapes import column_shape, pair_shapes, unit
 
@@ -37,7 +38,7 @@ def triples(rho: Tensor, partial: Tensor) -> dict[str, Tensor]:
         "unexplained link": torch.where(distinct, _given(ji, jk, ik), ji.abs()).amin(dim=-1),
     }
 
-# %% ../../nbs/api/order/08_plain_statistics.ipynb #13a3de16
+# %% ../../nbs/api/order/08_plain_statistics.ipynb #68ab66d3
 MOST_CELLS = 2**25  # Of pairs times rows, which bounds the time on a wide table.
 FEWEST_ROWS, MOST_ROWS = 1000, 5000  # The field prior's tables are no longer than the latter.
 
@@ -47,7 +48,7 @@ class PlainStatistics:
 
     def __init__(self, table: Tensor) -> None:
         count = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // table.shape[1] ** 2))
-        rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(0))[:count]
+        rows = seeds.permutation(len(table), 0, "plain statistics")[:count]
         values = standardize(keep_varying(table, rows) if count < len(table) else table).T.contiguous()
         self.n, basis = values.shape[1], expand(values)
         shapes = [column_shape(column) for column in values.cpu().numpy()]

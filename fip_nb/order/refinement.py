@@ -6,7 +6,7 @@
 __all__ = ['EDGE_NATS', 'LEAST_GAIN', 'MOST_NEW_EDGES', 'MOST_ROWS', 'MOST_SWEEPS', 'PLAINLY_CURVED', 'FEW_MISFITS', 'negentropy',
            'best_move', 'edge_counts', 'tuck_edges', 'misfit_share', 'refine']
 
-# %% ../../nbs/api/order/05_refinement.ipynb #0873588b
+# %% ../../nbs/api/order/05_refinement.ipynb #fb08adca
 import math
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.stats import chi2
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from .. import seeds
 from ..basis import keep_varying, standardize
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ref05
@@ -100,7 +101,7 @@ def misfit_share(table: Tensor) -> float:
     evidence = n * torch.einsum("ajn,bin->abji", probes[:2], probes).square().amax(dim=(0, 1)).tril(-1)
     return float((evidence.amax(dim=1) > chi2.isf(0.01 / (4 * d * d), 1)).double().mean())
 
-# %% ../../nbs/api/order/05_refinement.ipynb #81823b6e
+# %% ../../nbs/api/order/05_refinement.ipynb #ffdd8499
 MOST_ROWS, MOST_SWEEPS = 10_000, 5
 PLAINLY_CURVED = 0.5  # A few misplaced columns cannot make this share of them misfit.
 FEW_MISFITS = 0.02  # In a wide table, one mistake that is left should not undo the mending of the others.
@@ -108,7 +109,7 @@ FEW_MISFITS = 0.02  # In a wide table, one mistake that is left should not undo 
 
 def refine(table: Tensor, order: list[int], before: Tensor, *, seed: int = 0) -> list[int]:
     """A likelier order under which `table` is linear, or else `order`. `before[i, j]` keeps i ahead of j."""
-    rows = torch.randperm(len(table), generator=torch.Generator().manual_seed(seed))[:MOST_ROWS]
+    rows = seeds.permutation(len(table), seed, "refinement")[:MOST_ROWS]
     table = standardize(keep_varying(table, rows.sort().values))
     if misfit_share(table[:, order]) > PLAINLY_CURVED:
         return order

@@ -5,16 +5,17 @@
 # %% auto #0
 __all__ = ['PROBES', 'LANDMARKS', 'USUAL', 'thinned', 'parent_slots', 'yardsticks', 'Reach']
 
-# %% ../../nbs/api/queries/40_reach.ipynb #35f24b90
+# %% ../../nbs/api/queries/40_reach.ipynb #136dcf5d
 from dataclasses import dataclass
 
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from .. import seeds
 from ..scm.fixed_point import FixedPoint
 
-# %% ../../nbs/api/queries/40_reach.ipynb #6382b32c
+# %% ../../nbs/api/queries/40_reach.ipynb #224afd32
 PROBES = 256  # Rows enough for a yardstick that is right to about a tenth.
 
 
@@ -22,7 +23,7 @@ def thinned(rows: Tensor, most: int) -> Tensor:
     """At most this many of `rows`, the same ones each time."""
     if len(rows) <= most:
         return rows
-    return rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:most]]
+    return rows[seeds.permutation(len(rows), 0, "thinning")[:most]]
 
 
 def parent_slots(model: FixedPoint, variable: int) -> list[int]:

@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['SLOPE_ROWS', 'NUDGE', 'mean_slopes']
 
-# %% ../../nbs/api/queries/02_slopes.ipynb #ff62547e
+# %% ../../nbs/api/queries/02_slopes.ipynb #7f308b8e
 import torch
 from torch import Tensor
 
+from .. import seeds
 from ..scm.family import Categorical
 from ..scm.fixed_point import FixedPoint
 
-# %% ../../nbs/api/queries/02_slopes.ipynb #c28174a9
+# %% ../../nbs/api/queries/02_slopes.ipynb #399160b8
 SLOPE_ROWS, NUDGE = 400, 0.2  # A nudge of this many standard deviations is wide enough to feel a step.
 
 
 def mean_slopes(model: FixedPoint, graph: Tensor) -> Tensor:
     """The slope of each edge of `graph`, in standardised units, cause in the row."""
-    x, slopes = model.sample(SLOPE_ROWS, {}, torch.Generator().manual_seed(0)), torch.zeros_like(graph).double()
+    x, slopes = model.sample(SLOPE_ROWS, {}, seeds.torch_stream(0, "slopes")), torch.zeros_like(graph).double()
     inputs = model.encode(x)
     for cause, effect in graph.nonzero().tolist():
         family, mechanism, means = model.mechanisms[cause].family, model.mechanisms[effect], []

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_ROWS', 'Given', 'read_experiments', 'describe_with', 'encode_experiment']
 
-# %% ../../nbs/api/table/20_experiments.ipynb #b2f2f9c4
+# %% ../../nbs/api/table/20_experiments.ipynb #b73ee712
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .. import seeds
 from .column import Column, as_floats, holds_numbers, is_missing, plain
 from .describe import describe_column, has_three_values
 from .frames import as_pandas
@@ -133,7 +134,7 @@ def describe_with(given: Sequence[Given], label: Hashable, observed: pd.Series, 
         return describe_column(label, joined, *declared)
     return replace(column, seen=(float(as_floats(joined).min()), float(as_floats(joined).max())))
 
-# %% ../../nbs/api/table/20_experiments.ipynb #3ac2cf2a
+# %% ../../nbs/api/table/20_experiments.ipynb #63be3a33
 def encode_experiment(given: Given, schema: Schema, seed: int) -> tuple[Tensor, list[int]]:
     """The rows and the targets of an experiment, over the varying columns of `schema`."""
     columns = [schema.columns[position] for position in schema.varying]
@@ -147,5 +148,5 @@ def encode_experiment(given: Given, schema: Schema, seed: int) -> tuple[Tensor, 
             column.check_bounds(as_floats(given.cells[column.label]), given.name)
 
     rows = torch.stack([column.encode(given.cells[column.label], given.name) for column in columns], dim=1)
-    shuffled = torch.randperm(len(rows), generator=torch.Generator().manual_seed(seed))[:MAX_ROWS]
+    shuffled = seeds.permutation(len(rows), seed, given.name)[:MAX_ROWS]
     return rows[shuffled], [j for j, column in enumerate(columns) if column.label in given.targets]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_COLUMNS', 'MAX_WIDTH', 'MAX_ROWS', 'MIN_ROWS', 'minimum_rows', 'read_table']
 
-# %% ../../nbs/api/table/09_read.ipynb #5fc5947e
+# %% ../../nbs/api/table/09_read.ipynb #7a0bb8bc
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from .. import seeds
 from .cells import MAX_LEVELS, check_cells, check_header
 from .collinearity import ROUNDING, dependent_groups
 from .column import Column, as_floats, holds_numbers, is_missing, plain
@@ -118,7 +119,7 @@ def _check_bounds(cells: list[pd.Series], labels: list[Hashable], limits: list[t
             f"The table breaks its declared `bounds`: {'; '.join(faults)}. Correct the cells or the bounds."
         )
 
-# %% ../../nbs/api/table/09_read.ipynb #7114b071
+# %% ../../nbs/api/table/09_read.ipynb #698e8d25
 def _too_few(absent: np.ndarray) -> bool:
     return bool(absent.any() and (~absent).sum() < MIN_ROWS)
 
@@ -171,7 +172,7 @@ def _tame_rows(cells: list[pd.Series], labels: list[Hashable], kinds: list[str |
 
 
 def _subsample(cells: list[pd.Series], columns: list[Column], rows: np.ndarray, size: int, seed: int) -> np.ndarray:
-    priority = np.random.default_rng(seed).random(len(rows))
+    priority = seeds.numpy_stream(seed, "subsample").random(len(rows))
     for series, column in zip(cells, columns):
         if column.kind == "discrete":
             priority[~series.iloc[rows].duplicated().to_numpy()] = -1

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['MANY_REPEATS', 'FEWEST_DISTINCT', 'warn_of_repeats']
 
-# %% ../../nbs/api/table/11_repeats.ipynb #4e15a985
+# %% ../../nbs/api/table/11_repeats.ipynb #ad03fc34
 import numpy as np
 import pandas as pd
 
+from .. import seeds
 from .messages import warn
 
-# %% ../../nbs/api/table/11_repeats.ipynb #2b039b55
+# %% ../../nbs/api/table/11_repeats.ipynb #89cb6778
 MANY_REPEATS = 0.1  # A tenth more rows inflates a test statistic by a tenth, which begins to add false edges.
 FEWEST_DISTINCT = 20  # With fewer distinct rows, the absence of near misses shows nothing.
 
@@ -19,7 +20,7 @@ FEWEST_DISTINCT = 20  # With fewer distinct rows, the absence of near misses sho
 def warn_of_repeats(values: np.ndarray) -> None:
     """Warn if many rows of `values` are copies that chance does not explain."""
     cells = np.column_stack([pd.util.hash_array(column + 0.0) for column in values.T])
-    cells *= np.random.default_rng(0).integers(2**63, size=cells.shape[1], dtype=np.uint64) | np.uint64(1)
+    cells *= seeds.numpy_stream(0, "row hashes").integers(2**63, size=cells.shape[1], dtype=np.uint64) | np.uint64(1)
     rows, first, copies = np.unique(cells.sum(axis=1), return_index=True, return_counts=True)
     repeats = len(values) - len(rows)
     if repeats < MANY_REPEATS * len(values) or len(rows) < FEWEST_DISTINCT:
