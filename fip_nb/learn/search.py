@@ -19,7 +19,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from .. import seeds
 from ..jobs import shared_out
 from .data import ROUNDING, Data, Numbers
 from fip_nb.learn.independence import (
