@@ -80,7 +80,7 @@ class Writer:
                 named.append(f"{name}({', '.join(self.reads(term))})")
         return " + ".join([self.polynomial(monomials, unit, offset), *dict.fromkeys(named)])
 
-# %% ../../nbs/api/estimator/21_equations.ipynb #9c64bc75
+# %% ../../nbs/api/estimator/21_equations.ipynb #c74d3052
 def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeric) -> str:
     name, noises = number.scale.name, torch.stack([noise(normal_quantiles(1000)) for noise in number.noises])
     if not mechanism.parents:
@@ -94,7 +94,8 @@ def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeri
     spread = dict.fromkeys(label for term in mechanism.log_spread for label in writer.reads(term))
     text += f" + s({', '.join(spread)}) * noise" if spread else " + noise"
     if name != "plain":
-        text = f"g({text})" if name == "learned" else f"{f'{column.lower:.4g} + ' * bool(column.lower)}exp({text})"
+        origin = f"{column.lower:.4g} + " if column.lower and math.isfinite(column.lower) else ""
+        text = f"g({text})" if name == "learned" else f"{origin}exp({text})"
     if groups := dict.fromkeys(str(writer.owners[split.slot].label) for split in mechanism.splits):
         return f"{text}, where the noise's shape depends on {', '.join(groups)}"
     return f"{text}, noise sd {unit * noises[0].std():.3g}"

@@ -23,12 +23,13 @@ from ..scm.fixed_point import slot_ranges, total
 from ..scm.support import Continuum, Support
 from ..scm.terms import Term
 
-# %% ../../nbs/api/learn/01_data.ipynb #68d37f99
+# %% ../../nbs/api/learn/01_data.ipynb #295bf8de
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """A numeric column: its bounds, its possible values, and those on which rows pile up.
 
     `may_warp` is False, or `spread` is not None, where the user has decided that part of the mechanism.
+    `zero` is where the user's 0 lies in a positive column, and `is_guessed` marks bounds that were not declared.
     """
 
     lower: float = -math.inf
@@ -37,6 +38,13 @@ class Numbers:
     piles: tuple[float, ...] = ()
     may_warp: bool = True
     spread: bool | None = None
+    zero: float = -math.inf
+    is_guessed: bool = False
+
+    @property
+    def origin(self) -> float:
+        """The point from which a logarithm measures, if it is finite."""
+        return self.lower if self.lower > -math.inf else self.zero
 
     def slots(self, value: Tensor) -> Tensor:
         return value[:, None]

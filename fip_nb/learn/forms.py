@@ -127,7 +127,7 @@ def corners(response: Amounts, slots: Tensor) -> Iterator[Terms]:
         for planes in _planes(design.T, values, starts, sign):
             yield (Corner(Line(slots, planes), sign),)
 
-# %% ../../nbs/api/learn/07_forms.ipynb #500f4d4a
+# %% ../../nbs/api/learn/07_forms.ipynb #ef76a16a
 def shapes(values: Tensor, lower: float) -> tuple[Tensor, Tensor]:
     """Knots for a slot with these `values` and this `lower` bound, and the `(knots, shapes)` dictionary on them."""
     ordered, n = values.sort().values.cpu(), len(values)
@@ -149,7 +149,7 @@ def _dictionary(data: Data, slots: Tensor) -> tuple[list[Bend], Tensor]:
     for slot in slots.tolist():
         if ("shapes", slot) not in data.cache:
             domain = data.domains[int(data.owner[slot])]
-            lower = domain.lower if isinstance(domain, Numbers) else -math.inf
+            lower = domain.origin if isinstance(domain, Numbers) else -math.inf
             data.cache["shapes", slot] = Bend(slot, *shapes(data.inputs[:, slot], lower))
     pairs = torch.combinations(slots[:PAIRED_SLOTS])
     return [data.cache["shapes", slot] for slot in slots.tolist()], pairs[data.owner[pairs].diff()[:, 0] != 0]

@@ -92,7 +92,7 @@ def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> E
     marginal = exact_marginal(grid, values) if is_listed else smooth_marginal(scale, values, generator)  # type: ignore[arg-type]
     return Entry(*latent_values(scale, values, Smoother(data.inputs[:, :0]), generator, marginal), nothing)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #b3bfb83d
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #63e1cd91
 BODY_ROWS = 10  # With fewer rows than this off the piles, there is no body to fit.
 
 
@@ -119,7 +119,9 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     if parents and is_noiseless(raw.response, raw.outputs):
         return Plan(parents, raw, spread=False)
     if _is_additive(raw, domain):
-        return Plan(parents, raw, plain_scale(domain, values), spread=domain.spread, is_even=True)
+        # No row is squeezed by a guessed bound. Any crowding comes from the parents, and ends when they are moved.
+        scale = Scale() if parents and domain.is_guessed else plain_scale(domain, values)
+        return Plan(parents, raw, scale, spread=domain.spread, is_even=True)
     if (~torch.isin(values, values.new_tensor(domain.piles))).sum() < 2:
         domain = replace(domain, piles=())
     two, score = _two_parts(data, variable, domain, parents, active) if domain.piles else (None, -torch.inf)

@@ -97,7 +97,7 @@ def latent_values(
         start = torch.where(low < high, location + spread * z, low)
     return scale, start
 
-# %% ../../nbs/api/learn/10_scales.ipynb #ea4b97d4
+# %% ../../nbs/api/learn/10_scales.ipynb #76c9baae
 TOLLS = {"plain": 0.0, "log": 0.01, "learned": 0.02}
 SPREAD_TOLL, CURVE_TOLL = 0.03, 0.05
 COARSE_VALUES = (
@@ -131,8 +131,8 @@ def scored(scale: Scale, latent: Tensor, values: Tensor, fit: Smoother, knots: i
 
 
 def _warped(domain: Numbers, plain: Scale, values: Tensor, fit: Smoother, generator: Generator) -> Iterator[Entry]:
-    if -math.inf < domain.lower < values.min():
-        yield scored(*latent_values(log_scale(plain, values, domain.lower), values, fit, generator), values, fit)
+    if -math.inf < domain.origin < values.min():
+        yield scored(*latent_values(log_scale(plain, values, domain.origin), values, fit, generator), values, fit)
     marginals = [smooth_marginal(plain, values, generator)]
     if isinstance(plain.support, Grid) and len(plain.support.values) > 2:
         marginals.append(exact_marginal(plain.support, values))

@@ -6,14 +6,15 @@
 __all__ = ['MAX_COLUMNS', 'MAX_LEVELS', 'MAX_ROWS', 'Column', 'Intervention', 'Schema', 'TableWarning', 'minimum_rows',
            'read_table', 'warn']
 
-# %% ../../nbs/api/table/00_table.ipynb #e6331e8e
+# %% ../../nbs/api/table/00_table.ipynb #72b66f67
 # ruff: noqa: F401
 from .cells import MAX_LEVELS
 from .column import Column
 from .intervention import Intervention
 from .messages import TableWarning, warn
-from .read import MAX_COLUMNS, MAX_ROWS, minimum_rows, read_table
+from .read import MAX_COLUMNS, minimum_rows, read_table
 from .schema import Schema
+from .subsample import MAX_ROWS
 
 # %% ../../nbs/api/table/00_table.ipynb #ae19fac5
 _all_ = [

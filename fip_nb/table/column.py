@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
         return tuple(plain(part) for part in value)
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
-# %% ../../nbs/api/table/02_column.ipynb #e762ba33
+# %% ../../nbs/api/table/02_column.ipynb #6adb49b1
 @dataclass(frozen=True)
 class Column:
     """How one column is treated.
@@ -67,7 +67,7 @@ class Column:
     lower, upper
         A continuous column's bounds, in the user's units.
     seen
-        The least and greatest value of a continuous column; otherwise the first and last level.
+        The least and greatest value of a continuous column, wild cells aside; otherwise the first and last level.
     bounds_declared
         Whether the bounds are the user's, rather than read off the data.
     dtype
@@ -83,6 +83,8 @@ class Column:
         Whether the user asked for plain additive noise.
     is_derived
         Whether the column is an exact function of others that are known to precede it.
+    declared
+        Its type in `column_types`, if it had one.
     """
 
     label: Hashable
@@ -104,6 +106,7 @@ class Column:
     piles: tuple[float, ...] = ()
     is_additive: bool = False
     is_derived: bool = False
+    declared: str | None = None
 
     def standardize(self, values: Any) -> tuple[float, ...]:
         """A few numbers in encoded units."""
@@ -175,7 +178,10 @@ class Column:
         )
         return False
 
-# %% ../../nbs/api/table/02_column.ipynb #99ff9870
+# %% ../../nbs/api/table/02_column.ipynb #a90e8b61
+WITHHELD = "(rare level {})"  # What a model file calls a level that too few rows share.
+
+
 def _finite_numbers(series: pd.Series, where: str) -> np.ndarray:
     if not holds_numbers(series):
         odd = [value for value in series.tolist() if not isinstance(value, int | float)] or series.tolist()
@@ -197,5 +203,8 @@ def _level_indices(series: pd.Series, levels: tuple[Any, ...], where: str) -> np
             "therefore says nothing of other values. Keep that value, or fit on rows in which it varies."
         )
     if unseen:
-        raise ValueError(f"{where} has the unseen level {listing(unseen, 3)}. Use one of {listing(levels, 20)}.")
+        message = f"{where} has the unseen level {listing(unseen, 3)}. Use one of {listing(levels, 20)}."
+        if WITHHELD.format(1) in levels:
+            message += " The model's file withheld the names of rare levels: FiP.load(path, table=table) restores them."
+        raise ValueError(message)
     return np.array([indices[value] for value in found], dtype=np.float64)[codes]

@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['NUMERIC_TYPES', 'FAR_FROM_ZERO', 'UNIX_TIMES', 'has_three_values', 'dtype_name', 'describe_column',
-           'looks_like_counter', 'doubtful_levels']
+           'looks_like_counter', 'twin_levels', 'doubtful_levels']
 
-# %% ../../nbs/api/table/08_describe.ipynb #15d99a1c
+# %% ../../nbs/api/table/08_describe.ipynb #03d69e77
 import math
+import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
@@ -17,7 +18,7 @@ import pandas as pd
 from .column import Column, as_floats, holds_numbers, plain
 from .values import guess_bounds, possible_values
 
-# %% ../../nbs/api/table/08_describe.ipynb #f72192e5
+# %% ../../nbs/api/table/08_describe.ipynb #b06635e6
 NUMERIC_TYPES = ("continuous", "additive", "count", "scale")
 
 
@@ -70,6 +71,7 @@ def describe_column(
         seen=(levels[0], levels[-1]),
         dtype=dtype_name(series.dtype),
         categories=categories,
+        declared=declared,
     )
 
 
@@ -96,10 +98,11 @@ def _continuous(
         seen=(low, high),
         bounds_declared=bounds is not None,
         is_additive=declared == "additive",
+        declared=declared,
         **({} if is_any_number else possible_values(values, lower, upper, declared)),
     )
 
-# %% ../../nbs/api/table/08_describe.ipynb #b859dbf0
+# %% ../../nbs/api/table/08_describe.ipynb #e1e1166d
 FAR_FROM_ZERO = 20  # In units of its own range. A Unix time that spans up to two years is further out than this.
 UNIX_TIMES = 1e9  # Seconds since 1970 passed this in 2001.
 
@@ -121,6 +124,12 @@ def looks_like_counter(values: np.ndarray) -> bool:
         return True
     dense = len(values) - 1 <= np.ptp(values) < 1.25 * len(values)
     return bool(dense and (values == np.round(values)).all() and pd.Index(values).is_unique)
+
+
+def twin_levels(levels: tuple[Any, ...]) -> list[str]:
+    """Those text `levels` that read the same as another."""
+    readings = {level: unicodedata.normalize("NFKC", level).strip() for level in levels if isinstance(level, str)}
+    return [level for level, reading in readings.items() if list(readings.values()).count(reading) > 1]
 
 
 def doubtful_levels(levels: tuple[Any, ...]) -> list[str]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FEWEST_ROWS', 'Given', 'read_experiments', 'describe_with', 'encode_experiment']
 
-# %% ../../nbs/api/table/20_experiments.ipynb #b73ee712
+# %% ../../nbs/api/table/20_experiments.ipynb #0debb98b
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -16,25 +16,30 @@ import torch
 from torch import Tensor
 
 from .. import seeds
+from .codes import check_codes
 from .column import Column, as_floats, holds_numbers, is_missing, plain
-from .describe import describe_column, has_three_values
+from .describe import describe_column
 from .frames import as_pandas
 from .messages import find_labels, listing, warn
-from .outliers import wild_cells
-from .read import MAX_ROWS, MIN_ROWS, _as_table, _labels
+from .outliers import find_wild, wild_account
+from .read import MIN_ROWS, _as_table, _labels
 from .schema import Schema, _as_frame, _match
 
-# %% ../../nbs/api/table/20_experiments.ipynb #d504229b
+# %% ../../nbs/api/table/20_experiments.ipynb #5d62c60f
 FEWEST_ROWS = 10  # Fewer cannot show their own spread, which every test of them needs.
 _EXAMPLE = "as in experiments=[(rows, ['dose'])]"
 
 
 class Given(NamedTuple):
-    """An experiment's name in messages, its cells by label, and its targets."""
+    """An experiment's name in messages, its cells by label, its targets, and which cells are wild."""
 
     name: str
     cells: dict[Hashable, pd.Series]
     targets: list[Hashable]
+    wild: dict[Hashable, np.ndarray]
+
+    def tame(self, label: Hashable) -> pd.Series:
+        return self.cells[label][~self.wild[label]] if label in self.wild else self.cells[label]
 
 
 def _targets(targets: Any, labels: list[Hashable], name: str) -> list[Hashable]:
@@ -57,8 +62,11 @@ def _cells(rows: Any, labels: list[Hashable], name: str) -> dict[Hashable, pd.Se
         warn(f"`{name}` has columns that the table lacks, which are ignored: {listing(extra, 8)}.")
     return dict(zip(labels, cells))
 
-# %% ../../nbs/api/table/20_experiments.ipynb #d75b1054
-def _usable(cells: dict[Hashable, pd.Series], name: str, missing: str, outliers: str) -> np.ndarray:
+# %% ../../nbs/api/table/20_experiments.ipynb #af9b25b7
+def _usable(
+    cells: dict[Hashable, pd.Series], name: str, missing: str, outliers: str, types: Mapping[Any, str]
+) -> tuple[np.ndarray, dict[Hashable, np.ndarray]]:
+    """The places of the usable rows, and which of their cells are wild."""
     absent = {label: gaps for label, series in cells.items() if (gaps := is_missing(series)).any()}
     count = len(next(iter(cells.values())))
     keep = ~np.any([np.zeros(count, bool), *absent.values()], axis=0)
@@ -67,14 +75,12 @@ def _usable(cells: dict[Hashable, pd.Series], name: str, missing: str, outliers:
         if missing == "error":
             raise ValueError(f"{account}. Pass missing='drop' to leave those rows out.")
         warn(f"{account}, and are left out: an experiment's rows must be complete.")
-    for label, series in cells.items() if outliers == "drop" else ():
-        values = as_floats(series)[keep] if holds_numbers(series) and keep.any() else np.zeros(1)
-        if np.isfinite(values).all() and has_three_values(values) and (wild := wild_cells(values)).any():
-            warn(
-                f"Left out {wild.sum():,} rows of `{name}` for wild outliers: {label!r} is "
-                f"{listing(values[wild].tolist(), 3)}. Correct those cells, or pass outliers='keep' if they are real."
-            )
-            keep[np.flatnonzero(keep)[wild]] = False
+    numeric = {label: series for label, series in cells.items() if types.get(label) != "discrete"}
+    if wild := find_wild(numeric, keep, outliers):
+        warn(wild_account(numeric, wild, outliers, f"`{name}`"))
+    is_tame = keep & ~np.any([~keep, *wild.values()], axis=0)
+    keep = is_tame if outliers == "drop" else keep
+    check_codes(((label, series[keep]) for label, series in cells.items() if label not in types), f"`{name}`")
     if keep.sum() < FEWEST_ROWS:
         raise ValueError(
             f"`{name}` has {keep.sum()} usable rows, and at least {FEWEST_ROWS} are needed. "
@@ -82,10 +88,12 @@ def _usable(cells: dict[Hashable, pd.Series], name: str, missing: str, outliers:
         )
     if keep.sum() < MIN_ROWS:
         warn(f"`{name}` has only {keep.sum()} usable rows. Under {MIN_ROWS}, even a large change can go unseen.")
-    return np.flatnonzero(keep)
+    return np.flatnonzero(keep), {label: is_wild[keep] for label, is_wild in wild.items()}
 
-# %% ../../nbs/api/table/20_experiments.ipynb #66790ee4
-def read_experiments(experiments: Any, table: Any, missing: str = "drop", outliers: str = "drop") -> list[Given]:
+# %% ../../nbs/api/table/20_experiments.ipynb #e0acd132
+def read_experiments(
+    experiments: Any, table: Any, missing: str = "drop", outliers: str = "keep", column_types: Any = None
+) -> list[Given]:
     """The user's `experiments`, checked against the labels of `table`."""
     if experiments is None:
         return []
@@ -97,11 +105,11 @@ def read_experiments(experiments: Any, table: Any, missing: str = "drop", outlie
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"`{name}` must be a pair of rows and targets, {_EXAMPLE}, not {type(pair).__name__}.")
         targets, cells = _targets(pair[1], labels, name), _cells(pair[0], labels, name)
-        rows = _usable(cells, name, missing, outliers)
-        found.append(Given(name, {label: series.iloc[rows] for label, series in cells.items()}, targets))
+        rows, wild = _usable(cells, name, missing, outliers, column_types if isinstance(column_types, Mapping) else {})
+        found.append(Given(name, {label: series.iloc[rows] for label, series in cells.items()}, targets, wild))
     return found
 
-# %% ../../nbs/api/table/20_experiments.ipynb #5b89488d
+# %% ../../nbs/api/table/20_experiments.ipynb #883fb495
 def _joined(observed: pd.Series, parts: Sequence[tuple[str, pd.Series]], label: Hashable) -> pd.Series:
     is_number, pieces = holds_numbers(observed), [observed]
     levels_are_numbers = holds_numbers(observed.iloc[:100].astype(object).infer_objects())
@@ -126,7 +134,7 @@ def describe_with(given: Sequence[Given], label: Hashable, observed: pd.Series, 
     """`describe_column`, for a column that these experiments hold too."""
     if not given:
         return describe_column(label, observed, *declared)
-    every = [(each.name, each.cells[label]) for each in given]
+    every = [(each.name, each.tame(label)) for each in given]
     joined = _joined(observed, every, label)
     own = [part for part, each in zip(every, given) if label not in each.targets]
     column = describe_column(label, _joined(observed, own, label), *declared)
@@ -134,9 +142,9 @@ def describe_with(given: Sequence[Given], label: Hashable, observed: pd.Series, 
         return describe_column(label, joined, *declared)
     return replace(column, seen=(float(as_floats(joined).min()), float(as_floats(joined).max())))
 
-# %% ../../nbs/api/table/20_experiments.ipynb #63be3a33
+# %% ../../nbs/api/table/20_experiments.ipynb #ca2345ed
 def encode_experiment(given: Given, schema: Schema, seed: int) -> tuple[Tensor, list[int]]:
-    """The rows and the targets of an experiment, over the varying columns of `schema`."""
+    """The rows of an experiment, shuffled, and its targets, over the varying columns of `schema`."""
     columns = [schema.columns[position] for position in schema.varying]
     if idle := [label for label in given.targets if label not in [column.label for column in columns]]:
         raise ValueError(
@@ -148,5 +156,5 @@ def encode_experiment(given: Given, schema: Schema, seed: int) -> tuple[Tensor, 
             column.check_bounds(as_floats(given.cells[column.label]), given.name)
 
     rows = torch.stack([column.encode(given.cells[column.label], given.name) for column in columns], dim=1)
-    shuffled = seeds.permutation(len(rows), seed, given.name)[:MAX_ROWS]
+    shuffled = seeds.permutation(len(rows), seed, given.name)
     return rows[shuffled], [j for j, column in enumerate(columns) if column.label in given.targets]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from .column import as_floats, holds_numbers
 
-# %% ../../nbs/api/table/10_frames.ipynb #32f52e6a
+# %% ../../nbs/api/table/10_frames.ipynb #195a32a7
 def as_pandas(table: Any) -> Any:
     """Another library's frame as a pandas DataFrame. Anything else is returned as it is."""
     if isinstance(table, pd.DataFrame | pd.Series | np.ndarray):
@@ -22,7 +22,22 @@ def as_pandas(table: Any) -> Any:
     import narwhals  # Only those who bring such a frame wait for it to load.
 
     frame = narwhals.from_native(table, eager_only=True, pass_through=True)
-    return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else table
+    if not isinstance(frame, narwhals.DataFrame):
+        return table
+    if not frame.implementation.is_polars():
+        return frame.to_pandas()
+    return pd.DataFrame({series.name: _from_polars(series) for series in frame.to_native()}, copy=False)
+
+
+def _from_polars(series: Any) -> Any:
+    """A polars column as an array. Its own `to_pandas` needs pyarrow, which polars does not install."""
+    import polars
+
+    if isinstance(series.dtype, polars.Enum):
+        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list(), ordered=True)
+    if isinstance(series.dtype, polars.Categorical):
+        return pd.Categorical(series.to_numpy())
+    return pd.Series(series.to_list()) if series.dtype.is_nested() else series.to_numpy()
 
 
 def everyday(series: pd.Series) -> pd.Series:
@@ -30,8 +45,9 @@ def everyday(series: pd.Series) -> pd.Series:
     if isinstance(series.dtype, pd.SparseDtype):
         return series.sparse.to_dense()
     if str(series.dtype).startswith(("dictionary", "string_view")):
-        cells = pd.Series(series.array.__arrow_array__().to_pylist(), series.index, name=series.name)
-        return cells.astype("category") if str(series.dtype).startswith("dictionary") else cells
+        array = series.array.__arrow_array__()
+        cells = array.to_pandas().array if str(series.dtype).startswith("dictionary") else array.to_pylist()
+        return pd.Series(cells, series.index, name=series.name)
     if series.dtype.kind == "O" and holds_numbers(series) and pd.api.types.infer_dtype(series.dropna()) == "decimal":
         return pd.Series(as_floats(series.astype(object)), index=series.index, name=series.name)
     return series

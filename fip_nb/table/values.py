@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MOST_DECIMALS', 'MOST_STEPS', 'PILE_ROWS', 'PILE_SHARE', 'PILE_HEIGHT', 'MOST_PILES', 'MOST_LISTED', 'RARE_ROWS',
-           'NEW_ON_STEPS', 'NEW_OFF_STEPS', 'END_ROWS', 'END_SHARE', 'find_step', 'find_piles', 'possible_values',
-           'guess_bounds']
+           'NEW_ON_STEPS', 'NEW_OFF_STEPS', 'END_ROWS', 'END_SHARE', 'EDGE', 'CROWD_ROWS', 'CROWD_SHARE', 'find_step',
+           'find_piles', 'possible_values', 'guess_bounds']
 
 # %% ../../nbs/api/table/12_values.ipynb #76985a2a
 import math
@@ -83,12 +83,19 @@ def possible_values(values: np.ndarray, lower: float, upper: float, declared: st
     grid = _filled(distinct, counts, step, decimals) if is_listed else distinct[:1]
     return {"grid": tuple(grid.tolist()), "step": step, "decimals": decimals, "ends": (lowest, highest), "piles": piles}
 
-# %% ../../nbs/api/table/12_values.ipynb #73af1f3e
+# %% ../../nbs/api/table/12_values.ipynb #7c0ac112
+EDGE = 0.25  # In standard deviations.
+CROWD_ROWS, CROWD_SHARE = 3, 0.005  # A bell that just fits within a bound has fewer rows than this at its edge.
+
+
 def guess_bounds(values: np.ndarray) -> tuple[float, float]:
     """The lower and the upper bound of a column whose bounds were not declared."""
     if values.min() < 0:
         return -math.inf, math.inf
-    if 0.5 < values.max() <= 1:
-        return 0.0, 1.0
-    is_percentage = values.max() <= 100 and (values > 95).sum() >= max(3, PILE_SHARE * len(values))
-    return 0.0, 100.0 if is_percentage else math.inf
+    edge = EDGE * (values / values.max()).std() * values.max()
+    crowd = max(CROWD_ROWS, CROWD_SHARE * len(values))
+    top = 1.0 if values.max() <= 1 else 100.0
+    is_share = values.max() <= top and (values >= top - edge).sum() >= crowd
+    is_skewed = (values > 2 * np.median(values)).sum() >= CROWD_ROWS
+    is_positive = is_share or is_skewed or (values <= edge).sum() >= crowd
+    return 0.0 if is_positive else -math.inf, top if is_share else math.inf
