@@ -19,7 +19,7 @@ from .effect_studies import EffectStudy, load_acic, load_lalonde, load_nhefs  # 
 from .experiment_data import SACHS_CONDITIONS, TUNNEL_FILES, Experiment
 from .real_tables import load_real_table, real_tables  # noqa: F401
 
-# %% ../nbs/api/21_datasets.ipynb #caa5678f
+# %% ../nbs/api/21_datasets.ipynb #2eeb4e08
 class _Source(NamedTuple):
     url: str
     sha256: str
@@ -61,6 +61,9 @@ def _cache() -> Path:
     return pooch.os_cache("fip_nb")
 
 
+_RETRIES = 2  # pooch waits one second, then two.
+
+
 def _fetch(name: str) -> Path:
     source = _SOURCES[name]
     if path := _in_data_home(source):
@@ -72,11 +75,14 @@ def _fetch(name: str) -> Path:
 
     import pooch
 
+    registry, urls = {source.name: f"sha256:{source.sha256}"}, {source.name: source.url}
     try:
-        return Path(pooch.retrieve(source.url, f"sha256:{source.sha256}", fname=source.name, path=_cache()))
-    except OSError as error:
+        return Path(
+            pooch.create(_cache(), "", registry=registry, urls=urls, retry_if_failed=_RETRIES).fetch(source.name)
+        )
+    except (OSError, ValueError) as error:  # The second is for a wrong hash, as when a proxy answers with its own page.
         raise OSError(
-            f"Could not download {source.url}. Fetch it another way, put it in a folder as {source.name}, and set "
+            f"Could not download {source.url} intact. Fetch it another way, put it in a folder as {source.name}, and set "
             "the environment variable FIP_DATA_HOME to that folder."
         ) from error
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FilePath', 'write', 'DamagedFile', 'opened', 'read', 'section']
 
-# %% ../nbs/api/24_files.ipynb #31cf5f64
+# %% ../nbs/api/24_files.ipynb #c46f1242
 import hashlib
 import json
 import os
@@ -18,7 +18,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 
 # %% ../nbs/api/24_files.ipynb #39539f46
@@ -30,7 +30,7 @@ def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> str:
             digest.update(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
-# %% ../nbs/api/24_files.ipynb #39cee976
+# %% ../nbs/api/24_files.ipynb #7133a1dc
 def _copy_access(old: os.stat_result, draft: Path) -> None:
     mode = stat.S_IMODE(old.st_mode)
     if (draft.stat().st_uid, draft.stat().st_gid) != (old.st_uid, old.st_gid):
@@ -41,26 +41,28 @@ def _copy_access(old: os.stat_result, draft: Path) -> None:
     draft.chmod(mode)
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, data: bytes, private: bool) -> None:
     old = path.stat() if path.exists() else None
     draft = path.with_name(f".fip-draft-{uuid.uuid4().hex}")
     try:
-        draft.touch(0o600 if old else 0o666, exist_ok=False)
+        draft.touch(0o600 if old or private else 0o666, exist_ok=False)
         with draft.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if old:
+        if old and not private:
             _copy_access(old, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
-# %% ../nbs/api/24_files.ipynb #9107d7af
+# %% ../nbs/api/24_files.ipynb #d54fee21
 FilePath = str | os.PathLike[str]
 
 
-def write(path: FilePath, tensors: Mapping[str, Tensor], content: Any, *, kind: str, version: int) -> None:
+def write(
+    path: FilePath, tensors: Mapping[str, Tensor], content: Any, *, kind: str, version: int, private: bool = False
+) -> None:
     """Replace the file at `path`, or the one that it links to, with `tensors` and the JSON value `content`."""
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
@@ -72,9 +74,9 @@ def write(path: FilePath, tensors: Mapping[str, Tensor], content: Any, *, kind: 
     header = json.loads(json.dumps({"kind": kind, "version": version, "content": content}))  # As it will be read.
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     header["sha256"] = _checksum(copies, header)
-    _replace(target, safetensors.torch.save(copies, {"fip_nb": json.dumps(header)}))
+    _replace(target, safetensors.torch.save(copies, {"fip_nb": json.dumps(header)}), private)
 
-# %% ../nbs/api/24_files.ipynb #adf1c0ea
+# %% ../nbs/api/24_files.ipynb #8e1158f0
 class DamagedFile(ValueError):
     """A file of ours that is no longer as it was written."""
 
@@ -85,21 +87,30 @@ def _blaming(path: FilePath) -> Iterator[None]:
         yield
     except (torch.OutOfMemoryError, DamagedFile):
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, SafetensorError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DamagedFile(f"{path} is truncated or damaged ({cause}). Copy or save it again.") from error
 
-# %% ../nbs/api/24_files.ipynb #449cb679
+# %% ../nbs/api/24_files.ipynb #99e48ba9
 def _unpack(path: FilePath, kind: str) -> tuple[dict[str, Tensor], str]:
     with open(path, "rb") as file:
         start = file.read(9)
     # After eight bytes of length, a safetensors file opens its JSON header. A crash can leave zeros there, or nothing.
     if start[8:] != b"{" and any(start):
         raise ValueError(f"{path} is not a fip_nb {kind} file: it is not in the safetensors format.")
-    with _blaming(path), safe_open(path, "pt") as file:
-        metadata = file.metadata() or {}
+    data = Path(path).read_bytes()  # safetensors itself opens only paths that are UTF-8.
+    with _blaming(path):
+        metadata = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")]).get("__metadata__") or {}
         if "fip_nb" in metadata:
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, metadata["fip_nb"]
+            return safetensors.torch.load(data), metadata["fip_nb"]
     raise ValueError(f"{path} is not a fip_nb {kind} file: another program wrote it.")
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #211e16ea
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #20472eff
 from collections.abc import Hashable
 from numbers import Real
 from typing import Any
@@ -18,13 +18,13 @@ from matplotlib.axes import Axes
 from .. import seeds
 from . import blame, stages, suspects
 from .effect_questions import _Asking
-from .fitted import Fitted
+from .fitted import NEEDS_ROWS, Fitted
 from ..queries import blame_pictures
 from ..queries.changes import FEWEST_ROWS
 from ..queries.walks import Outcome
 from ..table.messages import listing, warn
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #8d2ca460
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b62c222
 def _generator(random_state: Any, purpose: str) -> torch.Generator:
     return seeds.torch_stream(stages.as_seed(random_state), purpose)
 
@@ -39,7 +39,7 @@ def _players(state: Fitted, outcome: Outcome) -> list[int]:
 
 def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, torch.Tensor, suspects.Suspects]:
     if against is None and state.study.rows is None:
-        raise ValueError("The model was saved with rows=False, so it has no old rows. Pass some as `against`.")
+        raise ValueError(f"This needs old rows as `against`, or else {NEEDS_ROWS}.")
     new = suspects.read_suspects(state, new_table, "new_table")
     if against is None:
         old, held_out = (suspects.sound_rows(state, gaps=True, held_out=is_so) for is_so in (False, True))

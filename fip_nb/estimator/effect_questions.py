@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #edbb21cc
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #93908167
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -19,10 +19,11 @@ from ..queries import mediation, overlap, pictures, questions, row_effects, sens
 from ..queries.adjustment import adjust
 from ..queries.contrasts import DIFFERENCE
 from ..queries.directions import why_no_path
-from ..queries.records import Records, outcome_lines
-from ..table import Column
+from ..queries.records import Records, as_frame, outcome_lines
+from ..table import Column, warn
+from ..table.frames import as_pandas
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #59bbd4b2
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #802e6614
 class _Asking:
     """What the questions share."""
 
@@ -39,15 +40,44 @@ class _Asking:
         return schema.columns[schema.position(label, argument)]
 
     def _ask(self, outcome: Hashable, arms: list[questions.Arm], rows: Any, random_state: Any) -> questions.Question:
-        seed = self._state.seed_for(stages.as_seed(random_state), "effect")
-        return questions.ask(self._records, outcome, arms, seed, rows)
+        state = self._state
+        if state.study.rows is None:
+            lack = f"An estimate of an effect needs {fitted.NEEDS_ROWS}."
+            if state.study.fingerprint is not None:
+                raise ValueError(f"{lack} Without them, `sample(do=...)` and `counterfactual` still answer.")
+            warn(f"{lack} This answer is simulated from the graph's edges instead, as this file's always were.")
+        seed = state.seed_for(stages.as_seed(random_state), "effect")
+        question = questions.ask(self._records, outcome, arms, seed)
+        return question if rows is None else replace(question, rows=self._filled(rows, outcome, seed))
+
+    def _table(self) -> pd.DataFrame:
+        """The usable rows of the fitted table."""
+        values, records = self._state.study.observed.numpy(), self._records
+        is_gap = np.zeros((len(values), len(records.schema.columns)), dtype=bool)
+        is_gap[:, records.schema.varying] = np.isnan(values)
+        return records.decode(np.nan_to_num(values), records.index).mask(is_gap)
+
+    def _filled(self, rows: Any, outcome: Hashable, seed: int) -> pd.DataFrame:
+        """`rows` as pandas, with their gaps drawn given the rest of each row, except in the outcome."""
+        schema = self._state.study.schema
+        frame = as_frame(as_pandas(rows), schema.header)
+        places = [
+            place
+            for place, (label, cells) in enumerate(frame.items())
+            if label in schema.labels and label != outcome and 0 < cells.isna().sum() < len(cells)
+        ]
+        if places:
+            drawn, frame = self._state.counterfactual(frame, {}, seed), frame.copy()
+            for place in places:
+                frame.isetitem(place, drawn.iloc[:, schema.labels.index(frame.columns[place])].array)
+        return frame
 
 
 def _by_line(table: pd.DataFrame, outcome: Column) -> pd.DataFrame:
     """`table`, less the level of its index that names the outcome's line if there is only one."""
     return table.droplevel(1) if table.index.nlevels > 1 and len(outcome.levels) < 2 else table
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #03fd4be1
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #86920c91
 class _Averages(_Asking):
     def effect(
         self,
@@ -80,6 +110,7 @@ class _Averages(_Asking):
         rows
             Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
             If they hold the outcome and are fewer than 30, or were picked by it, their own counterfactuals answer.
+            Missing cells are drawn, given the rest of their row.
         by
             A column that the treatment does not affect. Each of its values, or quartiles if it has many, gets a line.
         scale
@@ -168,7 +199,7 @@ class _Averages(_Asking):
             pictures.draw_curve(curve, self._column(treatment, "treatment"), column, ax)
         return _by_line(curve, column)
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #f37b7dde
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #516dabc0
 class _Parts(_Asking):
     def row_effects(
         self,
@@ -187,21 +218,28 @@ class _Parts(_Asking):
             As in `effect`.
         rows
             The rows, new or not. They need the covariates, and the treatment only if an arm depends on it. By
-            default, the complete rows that were fitted, numbered from 0: pass the table to keep its index.
+            default, those of the fitted table.
 
         Returns
         -------
         Series
-            With the index of `rows`. For an outcome of two levels, the change in the probability of the second.
-            For more levels, a DataFrame with a column for each.
+            With the index of `rows`, and NaN for a row that lacks a covariate or that the fit left out. For an outcome
+            of two levels, the change in the probability of the second. For more, a DataFrame with a column for each.
         """
         records, column = self._records, self._column(outcome, "outcome")
-        rows = records.decode(model_effects.examples(self._state, records, real=True)) if rows is None else rows
+        whole = self._state.study.whole if rows is None else None
+        rows = self._table() if rows is None else as_frame(as_pandas(rows), records.schema.header)
         question = self._ask(outcome, [do, against], rows, random_state)
         result = row_effects.by_regression(randomised.source_of(records, question)[0], question)
         model, caution = randomised.model_for(self._state, records, question, refit=not result)
         changes, index, basis = result or model_effects.expected_by_model(model, records, question)
         table = pd.DataFrame(changes, index, outcome_lines(column))
+        if question.outcome is not None:
+            needed = records.labels(records.structure.covariates(question.treatments, question.outcome))
+            needed += records.labels(question.treatments) * (question.doses is None or None in question.doses)
+            table[rows.loc[:, [label in needed for label in rows.columns]].isna().any(axis=1).to_numpy()] = np.nan
+        if whole:
+            table = table.set_axis(whole.places.numpy()).reindex(range(len(whole.index))).set_axis(whole.index)
         answer = table if len(column.levels) > 2 else table.iloc[:, -1]
         notes = effects.doubts(self._state, question, not changes.any())
         answer.attrs = effects.describe(records, basis, [*notes, *caution, *basis.notes])
@@ -249,7 +287,7 @@ class _Parts(_Asking):
             pictures.draw_effects(table, column, False, ax)
         return _by_line(table, column)
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #b3d9de9c
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #11f7c36a
 class _EffectQuestions(_Averages, _Parts):
     """What a fitted model answers about effects."""
 
@@ -331,7 +369,7 @@ class _EffectQuestions(_Averages, _Parts):
         if not questions.has_rows(
             records, [*causes, effect, *(covariates := records.structure.covariates(causes, effect))]
         ):
-            raise ValueError("`overlap` needs enough complete training rows. A model saved with rows=False has none.")
+            raise ValueError("`overlap` needs enough complete training rows.")
         fit = adjust(records, causes[0], covariates, effect, question.seed)
         if plot:
             pictures.draw_overlap(fit, column, ax)

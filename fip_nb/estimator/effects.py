@@ -26,18 +26,17 @@ from ..queries.questions import NO_PATH, Answer, Question, by_adjustment
 from ..queries.records import Records, Structure, outcome_lines
 from ..table import TableWarning, warn
 
-# %% ../../nbs/api/estimator/04_effects.ipynb #cd188f1f
+# %% ../../nbs/api/estimator/04_effects.ipynb #6b8d5c22
 def as_records(study: Study, order: list[int], graph: np.ndarray, chances: Tensor | None = None) -> Records:
     """The rows of `study`, and what is known of their structure. `chances` are those of coming first."""
     before, allowed = study.constraints.before.numpy(), study.constraints.allowed.numpy()
     precedence = np.where(before | before.T, before, 0.5 if chances is None else chances.numpy())
-    values = np.zeros((0, len(order))) if study.rows is None else study.rows.numpy()
-    if study.gaps is not None:
-        values = np.where(study.gaps.numpy(), np.nan, values)
+    values = np.zeros((0, len(order))) if study.rows is None else study.observed.numpy()
     if study.counts is not None:
         values = values[(study.counts.numpy() | np.isnan(values)).all(axis=1)]
-    experiments = [(each.rows.numpy(), each.targets) for each in study.experiments]
-    return Records(study.schema, values, Structure(order, before, allowed, graph, precedence), {}, experiments)
+    experiments = [(rows.numpy(), each.targets) for rows, each in zip(study.tried, study.experiments)]
+    index = study.whole.index[study.whole.places.numpy()] if study.whole else None
+    return Records(study.schema, values, Structure(order, before, allowed, graph, precedence), {}, experiments, index)
 
 
 def records_of(fitted: Fitted) -> Records:
@@ -53,9 +52,10 @@ def answer(fitted: Fitted, question: Question) -> Answer:
     if result := randomised.by_rows(records, question):
         return result
     model, notes = randomised.model_for(fitted, records, question)
-    return model_effects.by_model(model, records, question)._replace(notes=notes)
+    simulated = model_effects.by_model(model, records, question)
+    return simulated._replace(notes=[*notes, *simulated.notes])
 
-# %% ../../nbs/api/estimator/04_effects.ipynb #e78aae8e
+# %% ../../nbs/api/estimator/04_effects.ipynb #ad5094bf
 def why_zero(records: Records, question: Question) -> list[str]:
     """Why the effect, or a mediator's part in it, is zero before any row is looked at."""
     structure, outcome, treatments = records.structure, question.outcome, question.treatments
@@ -76,21 +76,15 @@ def why_zero(records: Records, question: Question) -> list[str]:
     return notes
 
 
-def why_unmoved(fitted: Fitted, question: Question) -> str:
+def why_unmoved(question: Question) -> str:
     """Why an effect that the order allows came out as exactly zero."""
-    reason = f"An effect is exactly zero, because {question.label!r} comes out the same under the interventions."
-    if fitted.study.rows is None:
-        reason += (
-            " This model was saved with rows=False, so it can use only the edges of its graph, and an effect too "
-            "small to pass the graph's test is lost. Fit it again for an estimate."
-        )
-    return reason
+    return f"An effect is exactly zero, because {question.label!r} comes out the same under the interventions."
 
-# %% ../../nbs/api/estimator/04_effects.ipynb #3a596207
+# %% ../../nbs/api/estimator/04_effects.ipynb #c3fa3381
 def doubts(fitted: Fitted, question: Question, unmoved: bool = False) -> list[str]:
     """Why an effect is zero, if it must be or is `unmoved`; and which open directions the answer hangs on."""
     records, outcome = records_of(fitted), question.outcome
-    notes = why_zero(records, question) or [why_unmoved(fitted, question)] * unmoved
+    notes = why_zero(records, question) or [why_unmoved(question)] * unmoved
     if outcome is not None and outcome not in question.treatments:
         for treatment in (one for one in question.treatments if records.structure.causal_nodes([one], outcome)):
             covariates = records.structure.covariates([treatment], outcome)

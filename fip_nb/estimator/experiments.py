@@ -7,7 +7,7 @@ __all__ = ['CLUE_ROWS', 'FALSE_DISPUTES', 'MANY_DISPUTES', 'STRAYS', 'STRAY_SHAR
            'pooled', 'observations', 'steering', 'as_tried', 'less_refuted', 'Court', 'judged', 'graph_of',
            'less_unruly', 'name_of', 'disputes', 'warn_of_experiments']
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #61e097dc
+# %% ../../nbs/api/estimator/40_experiments.ipynb #b372c55f
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -23,21 +23,28 @@ from ..order.oracle import score_levels
 from ..order.steering import Tried, bar_for, gather, looks_unchanged
 from ..table.experiments import Given, encode_experiment
 from ..table.messages import listing, warn
+from ..table.subsample import MAX_ROWS, wild_in
 
-# %% ../../nbs/api/estimator/40_experiments.ipynb #67c09da3
+# %% ../../nbs/api/estimator/40_experiments.ipynb #e10d1d7e
 def with_experiments(study: Study, given: Sequence[Given], settings: Settings) -> Study:
     """`study` with the experiments that the user has `given`."""
     if given and settings["preset"] == "paper":
         raise ValueError("preset='paper' cannot learn from `experiments`. Use the default preset.")
-    encoded = (encode_experiment(each, study.schema, settings["random_state"]) for each in given)
-    return replace(study, experiments=tuple(Experiment(*each) for each in encoded))
+    encoded = [encode_experiment(each, study.schema, settings["random_state"]) for each in given]
+    tame = [Experiment(rows[~wild_in(rows, study.columns).any(dim=1)][:MAX_ROWS], targets) for rows, targets in encoded]
+    whole = study.whole and study.whole._replace(experiments=tuple(rows for rows, _ in encoded))
+    return replace(study, experiments=tuple(tame), whole=whole)
 
 
 def halved(study: Study, seed: int) -> Study:
     """`study` with a random half of each experiment, for a refit."""
     generator = seeds.torch_stream(seed, "halves of experiments")
-    halves = (each.rows[torch.randperm(len(each.rows), generator=generator)[::2]] for each in study.experiments)
-    return replace(study, experiments=tuple(each._replace(rows=half) for each, half in zip(study.experiments, halves)))
+    halves = [rows[torch.randperm(len(rows), generator=generator)[::2]] for rows in study.tried]
+    tame = (half[~wild_in(half, study.columns).any(dim=1)][:MAX_ROWS] if study.whole else half for half in halves)
+    experiments = tuple(each._replace(rows=half) for each, half in zip(study.experiments, tame))
+    return replace(
+        study, experiments=experiments, whole=study.whole and study.whole._replace(experiments=tuple(halves))
+    )
 
 # %% ../../nbs/api/estimator/40_experiments.ipynb #b0003dde
 def batches(study: Study) -> Tensor:

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['FiP']
 
-# %% ../../nbs/api/estimator/07_fip.ipynb #9237ede6
+# %% ../../nbs/api/estimator/07_fip.ipynb #dafd608c
+import inspect
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
@@ -23,10 +25,31 @@ from . import diagnostics, doubts, equations, fitted, gaps, ordering, report, re
 from .cause_questions import _CauseQuestions
 from .effect_questions import _EffectQuestions
 from .experiments import less_unruly, warn_of_experiments
+from .restoring import restored
+from .withholding import withheld
 from ..knowledge import Knowledge
 from ..plot import draw_graph
 
-# %% ../../nbs/api/estimator/07_fip.ipynb #6e430fe2
+# %% ../../nbs/api/estimator/07_fip.ipynb #761715d0
+Estimator = TypeVar("Estimator")
+
+
+def _in_plain_torch(cls: type[Estimator]) -> type[Estimator]:
+    """Make the class's public methods and properties ignore the modes that the caller has put torch in."""
+    shield = stages.plain_torch()
+    for name in {*dir(cls)} - {*dir(BaseEstimator)}:
+        if not name.startswith("_"):
+            member = inspect.getattr_static(cls, name)
+            if isinstance(member, property) and member.fget:
+                setattr(cls, name, property(shield(member.fget)))
+            elif isinstance(member, classmethod):
+                setattr(cls, name, classmethod(shield(member.__func__)))
+            elif inspect.isfunction(member):
+                setattr(cls, name, shield(member))
+    return cls
+
+# %% ../../nbs/api/estimator/07_fip.ipynb #d6df44ea
+@_in_plain_torch
 class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     """A structural causal model, learned from a table as a fixed point.
 
@@ -82,6 +105,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
     def fit(
         self,
         table: Any,
+        y: Any = None,
         *,
         order: Iterable[Hashable] | None = None,
         graph: nx.DiGraph | Iterable[tuple[Hashable, Hashable]] | None = None,
@@ -91,15 +115,17 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         spread: Mapping[Any, bool] | None = None,
         missing: Literal["drop", "error", "use"] = "drop",
-        outliers: Literal["drop", "keep"] = "drop",
+        outliers: Literal["drop", "keep"] = "keep",
     ) -> "FiP":
         """Learn the order, the graph and the mechanisms. If it fails or is interrupted, the earlier model stays.
 
         Parameters
         ----------
         table
-            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. Of more than 100,000 rows, a seeded
-            subsample of that size is used.
+            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. Effects use every row. Of more than 100,000,
+            the graph and the mechanisms use a seeded subsample of that size, with the rare levels and the tails.
+        y
+            Ignored. scikit-learn passes it.
         order
             The causal order, if it is known: every label, causes first.
         graph
@@ -113,17 +139,18 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         column_types
             For any label whose treatment you want to override: "discrete" (labels), "continuous" (any number, however
             the rows were rounded), "additive" (the same, with plain additive noise), "count", or "scale" (only the
-            values seen).
+            values seen). A type also says that a value such as 99 is real, and no code for a missing cell.
         bounds
-            `(lower, upper)` for any continuous label, with None for no bound. By default a column with no negative
-            value has the lower bound 0, and a share the upper bound 1 or 100, which `(None, None)` lifts.
+            `(lower, upper)` for any continuous label, with None for no bound. By default 0, 1 or 100 is a bound
+            only where the rows crowd up to it, and `(None, None)` lifts that.
         spread
             True or False for any continuous label, to decide whether its noise's spread varies with its parents.
         missing
             Whether incomplete rows are left out with a warning ("drop"), refused ("error"), or learned from ("use"),
             which takes about four times as long and assumes that cells are missing at random, given the others.
         outliers
-            Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
+            Whether rows with a wild cell count in effects and samples ("keep") or are left out ("drop"). Either way
+            a warning names them, and they do not shape the order or the graph.
         """
         settings = stages.check_settings(self.get_params())
         known: dict[str, Any] = {"order": order, "graph": graph, "knowledge": knowledge, "spread": spread}
@@ -152,6 +179,19 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         full = pd.DataFrame(0.0, schema.header, schema.header)
         full.iloc[schema.varying, schema.varying] = matrix.numpy()
         return full
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of the fitted table."""
+        return len(self._state.study.schema.columns)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """Their labels. As in scikit-learn, this exists only if they are all text."""
+        labels = self._state.study.schema.labels
+        if not all(isinstance(label, str) for label in labels):
+            raise AttributeError("`feature_names_in_` exists only if every label is text.")
+        return np.array(labels, dtype=object)
 
     @property
     def order_(self) -> list[Hashable]:
@@ -239,7 +279,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         Parameters
         ----------
         rows
-            As in `counterfactual`, but complete.
+            As in `counterfactual`. The noise is NaN where a variable or one of its parents is missing.
         """
         return self._state.noise(rows)
 
@@ -249,9 +289,21 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         Parameters
         ----------
         rows
-            As in `noise`.
+            As in `counterfactual`. A row with missing cells gets the likelihood of those that it has.
         """
         return seeing.log_likelihoods(self._state, rows)
+
+    def score(self, rows: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows, by which scikit-learn's searches compare models.
+
+        Parameters
+        ----------
+        rows
+            As in `score_samples`.
+        y
+            Ignored.
+        """
+        return float(self.score_samples(rows).mean())
 
     def equations(self) -> equations.Equations:
         """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""
@@ -313,8 +365,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
 
     def diagnose(self) -> report.Diagnosis:
         """Check each variable's fit and the model's assumptions. Print the result, or call its `plot`."""
-        with stages.plain_torch():
-            return diagnostics.diagnose(self._state)
+        return diagnostics.diagnose(self._state)
 
     def with_threshold(self, threshold: float) -> "FiP":
         """A new model with a sparser or denser graph. The order and the search are reused; the mechanisms are refitted.
@@ -335,7 +386,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
             model._fitted = stages.fit_graph(state.study, state.settings, state.ordering, graph, state.scores)
         return model
 
-    def save(self, path: files.FilePath, *, rows: bool = True) -> None:
+    def save(self, path: files.FilePath, *, rows: bool = False) -> None:
         """Write the model to a file, atomically.
 
         Parameters
@@ -343,20 +394,25 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         path
             The file's name; by convention it ends in ".fip".
         rows
-            Whether the file includes the training rows, which `diagnose`, `with_threshold`, `edge_frequencies` and
-            intervals need. Without them it is smaller, but not anonymous: it still holds quantiles and
-            lists of values.
+            By default the file holds no row, and no value or level that fewer than ten rows share, so its model is a
+            little coarser in the tails. That keeps a cell from being read out of it, but is not differential privacy:
+            it still holds the labels, common values, and means and slopes to which every row contributed. It draws
+            samples and counterfactuals; effects, `diagnose` and refits need the rows, which `load` can take. With True
+            the file holds the model as it is and every row, and is readable by its owner alone.
         """
-        fitted.save(self._state, path, rows=rows)
+        fitted.save(self._state if rows else withheld(self._state), path, private=rows)
 
     @classmethod
-    def load(cls, path: files.FilePath, *, device: str = "auto") -> "FiP":
+    def load(cls, path: files.FilePath, *, table: Any = None, experiments: Any = None, device: str = "auto") -> "FiP":
         """Open a saved model. No code in the file is run.
 
         Parameters
         ----------
         path
             The file that `save` wrote.
+        table, experiments
+            The rows that the model was fitted on, as given to `fit`. They are checked against the file. Mechanisms
+            that were saved without them are then fitted again, under the file's graph, which undoes their coarsening.
         device
             Where any refits will train, wherever it was fitted. Questions are answered on the CPU.
         """
@@ -365,6 +421,10 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         settings = state.settings | {"device": str(device), "without": tuple(state.settings["without"])}
         model = cls(**settings)
         model._fitted = replace(state, settings=settings)
+        if table is not None:
+            model._fitted = restored(model._fitted, table, experiments)
+        elif experiments is not None:
+            raise ValueError("`experiments` must come with the `table` that the model was fitted on.")
         return model
 
     def __str__(self) -> str:

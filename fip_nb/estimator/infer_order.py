@@ -17,7 +17,8 @@ from .fip import FiP
 from ..knowledge import Knowledge
 from ..order.undecidable import linear_graph
 
-# %% ../../nbs/api/estimator/08_infer_order.ipynb #64e167c4
+# %% ../../nbs/api/estimator/08_infer_order.ipynb #37d0d76c
+@stages.plain_torch()
 def infer_order(
     table: Any,
     knowledge: Knowledge | None = None,
@@ -27,7 +28,7 @@ def infer_order(
     order_model: files.FilePath | None = None,
     column_types: Mapping[Any, str] | None = None,
     missing: Literal["drop", "error", "use"] = "drop",
-    outliers: Literal["drop", "keep"] = "drop",
+    outliers: Literal["drop", "keep"] = "keep",
     device: str = "auto",
     random_state: Any = 0,
 ) -> list[Hashable] | tuple[list[Hashable], pd.Series]:

@@ -6,7 +6,7 @@
 __all__ = ['DRAWS', 'REPLAYED', 'REPLAYS', 'SIMULATED', 'ROW_DRAWS', 'kept_paths', 'with_graph', 'real_rows', 'examples',
            'response', 'by_model', 'template', 'expected_by_model']
 
-# %% ../../nbs/api/estimator/10_model_effects.ipynb #00a0ae87
+# %% ../../nbs/api/estimator/10_model_effects.ipynb #9c418f37
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -19,7 +19,8 @@ import torch
 from .fitted import Fitted
 from .stages import fit_graph
 from ..queries.contrasts import Means
-from ..queries.questions import Answer, Question, is_value
+from ..queries.influence import hangs_on
+from ..queries.questions import FEWEST_ROWS, Answer, Question, is_value
 from ..queries.records import Records, Structure, as_frame, descendants
 from ..table import Column
 
@@ -45,26 +46,26 @@ def with_graph(fitted: Fitted, graph: np.ndarray) -> Fitted:
         fitted.cache[key] = fit_graph(fitted.study, fitted.settings, fitted.ordering, edges, fitted.scores)
     return fitted.cache[key]
 
-# %% ../../nbs/api/estimator/10_model_effects.ipynb #fcbe62d1
+# %% ../../nbs/api/estimator/10_model_effects.ipynb #2e607c43
 DRAWS = 20_000
 REPLAYED, REPLAYS = 5000, 200  # Rows to reach by replaying, and the most calls to reach them in.
 SIMULATED = "model"
 
 
 def real_rows(records: Records, question: Question) -> Any:
-    """The question's rows, or else up to `DRAWS` of the table's. None if rows have to be drawn."""
+    """The question's rows, or else the table's. None if rows have to be drawn."""
     settings, values = [value for arm in question.arms for value in (arm or {}).values()], records.values
     if question.rows is not None or not all(callable(value) or is_value(value) for value in settings):
         return question.rows
-    return records.decode(values[:: len(values) // DRAWS + 1]) if len(values) and not np.isnan(values).any() else None
+    if records.index is None:  # A file of format 1 or 2 gives the answers that it always has.
+        values = values[:: len(values) // DRAWS + 1]
+    return records.decode(values, records.index) if len(values) and not np.isnan(values).any() else None
 
 
-def examples(fitted: Fitted, records: Records, *, real: bool = False) -> np.ndarray:
-    """The table's complete encoded rows. If it has none, drawn ones, unless they must be `real`."""
+def examples(fitted: Fitted, records: Records) -> np.ndarray:
+    """The table's complete encoded rows. If it has none, drawn ones."""
     if len(values := records.complete(range(len(records.columns)))):
         return values
-    if real:
-        raise ValueError("The model holds no complete rows, as when it was saved with rows=False. Pass `rows`.")
     return records.read(fitted.sample(DRAWS, None, 0), range(len(records.columns)))[0]
 
 
@@ -88,7 +89,7 @@ def _worlds(model: Fitted, records: Records, question: Question, rows: Any, seed
         arms.insert(1, {**(arms[0] or {}), **held})
     return map(world, arms)
 
-# %% ../../nbs/api/estimator/10_model_effects.ipynb #ca85adae
+# %% ../../nbs/api/estimator/10_model_effects.ipynb #8079d390
 def by_model(fitted: Fitted, records: Records, question: Question) -> Answer:
     """The answer of `fitted`, whose `records` these are, with the question's paths kept."""
     model, rows, schema = fitted, real_rows(records, question), records.schema
@@ -108,7 +109,10 @@ def by_model(fitted: Fitted, records: Records, question: Question) -> Answer:
         y = np.stack([response(schema.columns[position], world.iloc[:, position]) for world in worlds], axis=1)
         sums.append([y[np.tile(groups, copies) == group].mean(axis=0) for group in np.unique(groups)])
     means = {int(group): Means.plain(values) for group, values in zip(np.unique(groups), np.mean(sums, axis=0))}
-    return Answer(means, SIMULATED, len(groups))
+    changes = y.reshape(copies, len(natural), *y.shape[1:]).mean(axis=0)
+    terms = (changes - changes.mean(axis=0)) / len(natural)
+    notes = [] if rows is None else hangs_on(terms, np.mean(sums, axis=0), natural.index)
+    return Answer(means, SIMULATED, len(groups), notes=notes if len(natural) >= FEWEST_ROWS else [])
 
 
 def template(fitted: Fitted, records: Records, question: Question) -> Fitted:

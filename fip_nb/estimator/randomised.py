@@ -31,7 +31,7 @@ from ..queries.records import Records, as_response, is_nominal
 from ..queries.terms import evaluate, lines
 from ..table.messages import listing
 
-# %% ../../nbs/api/estimator/41_randomised.ipynb #932e8d44
+# %% ../../nbs/api/estimator/41_randomised.ipynb #d51947fd
 DISAGREEMENT = 0.01  # How often sound observations are set aside.
 
 
@@ -47,7 +47,7 @@ class Trial:
 
     @cached_property
     def alone(self) -> Records:
-        return replace(self.records, values=np.vstack(self.parts), experiments=(), cache={})
+        return replace(self.records, values=np.vstack(self.parts), experiments=(), cache={}, index=None)
 
     @cached_property
     def pooled(self) -> Records:

@@ -28,7 +28,7 @@ from ..scm.piled import Piled
 from ..scm.terms import Bend, Corner, Curve, Line, Products, Table
 from ..table import Column
 
-# %% ../../nbs/api/estimator/06_report.ipynb #65d2dd57
+# %% ../../nbs/api/estimator/06_report.ipynb #ce0825bd
 _TERMS = {Line: "line", Corner: "corner", Products: "products", Bend: "bends", Table: "table", Curve: "transformer"}
 
 
@@ -114,7 +114,7 @@ def _summary(fitted: Fitted) -> tuple[str, pd.DataFrame, list[str]]:
         remarks.append(
             f"Directions: {doubted} in doubt. doubts() lists them, and the knowledge that would settle each."
         )
-    rows = "" if study.rows is None else f", from {len(study.rows):,} rows"
+    rows = "" if study.rows is None else f", from {len(study.observed):,} rows"
     if count := len(study.experiments):
         rows += f"{' and' if rows else ', with'} {count} experiment{'s' * (count > 1)}"
     return f"{len(table)} variables and {int(fitted.graph.sum())} edges{rows}. Causes come first.", table, remarks

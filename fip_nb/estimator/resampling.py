@@ -22,12 +22,16 @@ from .stages import Settings, as_count, find_order, fit_graph, fit_order, search
 from ..jobs import results_of
 from ..table import minimum_rows
 
-# %% ../../nbs/api/estimator/03_resampling.ipynb #9972e2a2
+# %% ../../nbs/api/estimator/03_resampling.ipynb #875aa004
 def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:
     table, settings = fitted.study.table, fitted.settings
     seed = seeds.derive(settings["random_state"], "refit", number)
     rows = seeds.permutation(len(table), seed, "half")[: len(table) // 2]
-    return halved(fitted.study.take(rows), seed), settings | {
+    study = fitted.study.take(rows)
+    if whole := fitted.study.whole:  # These are the same rows, unless the learner left some out.
+        rows = seeds.permutation(len(whole.values), seed, "half")[: len(whole.values) // 2]
+        study = replace(study, whole=whole._replace(values=whole.values[rows], places=whole.places[rows], drawn=None))
+    return halved(study, seed), settings | {
         "random_state": seed,
         "progress": False,
         "n_jobs": 1,

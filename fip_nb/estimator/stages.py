@@ -6,9 +6,9 @@
 __all__ = ['as_seed', 'as_count', 'check_settings', 'read_study', 'plain_torch', 'find_order', 'search_graph', 'fit_graph',
            'fit_order']
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #6da72352
+# %% ../../nbs/api/estimator/02_stages.ipynb #a7cb4a00
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from .. import devices, seeds
 from .experiments import graph_of, judged, pooled, with_experiments
-from .fitted import Fitted, Ordering, Settings, Study
+from .fitted import Fitted, Ordering, Settings, Study, Whole
 from .ordering import order_of, tempered
 from ..knowledge import Constraints, Knowledge, graph_constraints, order_constraints
 from ..learn.data import ADDITIONS, Data, Options
@@ -30,8 +30,10 @@ from ..learn.first_guess import first_guess
 from ..learn.mechanisms import fit_mechanisms
 from ..learn.paper import THRESHOLD, fit_paper
 from ..learn.search import find_graph
-from ..table import Schema, read_table
+from ..table import Schema
 from ..table.experiments import describe_with, read_experiments
+from ..table.read import read_whole
+from ..table.subsample import rare_rows
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #5f287a4d
 def as_seed(random_state: Any) -> int:
@@ -76,7 +78,7 @@ def check_settings(parameters: Mapping[str, Any]) -> Settings:
         "n_jobs": None if n_jobs is None else int(n_jobs),
     }
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #f322a6ad
+# %% ../../nbs/api/estimator/02_stages.ipynb #4e324046
 def read_study(
     table: Any,
     settings: Settings,
@@ -86,32 +88,35 @@ def read_study(
     knowledge: Knowledge | None = None,
     spread: Mapping[Hashable, bool] | None = None,
     experiments: Any = None,
+    known: Constraints | None = None,
     **reading: Any,
 ) -> Study:
-    """Check the table and all that is known about it. `reading` goes to `read_table`."""
+    """Check the table and all that is known about it, which a file has as `known`. `reading` goes to `read_whole`."""
     if not isinstance(knowledge, Knowledge | None):
         raise TypeError(f"`knowledge` must be a fip_nb.Knowledge, not {type(knowledge).__name__}.")
     order = order if order is None or not isinstance(order, Iterator) else list(order)
     graph = graph if not isinstance(graph, Iterator) else list(graph)
 
-    def known(schema: Schema) -> Constraints:
-        constraints = (knowledge or Knowledge()).constraints(schema.labels)
+    def knowing(schema: Schema) -> Constraints:
+        constraints = known or (knowledge or Knowledge()).constraints(schema.labels)
         if order is not None:
             constant = [column.label for column in schema.columns if column.kind == "constant"]
             constraints &= order_constraints(order, schema.labels, optional=constant)
         return constraints if graph is None else constraints & graph_constraints(graph, schema.labels)
 
-    given = read_experiments(experiments, table, reading.get("missing", "drop"), reading.get("outliers", "drop"))
+    choices = {"missing": reading.get("missing", "drop"), "outliers": reading.get("outliers", "keep")}
+    given = read_experiments(experiments, table, **choices, column_types=reading.get("column_types"))
     reading["describe"] = partial(describe_with, given)
-    reading |= {"random_state": settings["random_state"], "before": lambda schema: known(schema).before}
-    schema, values = read_table(table, **reading)
+    reading |= {"random_state": settings["random_state"], "before": lambda schema: knowing(schema).before}
+    read = read_whole(table, **reading)
     if settings["preset"] == "paper":  # The paper treats every number as continuous.
         declared = dict(reading.get("column_types") or {})
-        numeric = [c.label for c in schema.columns if c.kind == "discrete" and isinstance(c.levels[0], Real)]
+        numeric = [c.label for c in read.schema.columns if c.kind == "discrete" and isinstance(c.levels[0], Real)]
         if set(numeric) - set(declared):
             reading["column_types"] = dict.fromkeys(numeric, "continuous") | declared
-            schema, values = read_table(table, **reading)
-    labels, varying, constraints = schema.labels, schema.varying, known(schema)
+            read = read_whole(table, **reading)
+    schema = read.schema
+    labels, varying, constraints = schema.labels, schema.varying, knowing(schema)
     for cause, effect in constraints.required.nonzero().tolist():
         if cause not in varying or effect not in varying:
             raise ValueError(
@@ -132,22 +137,28 @@ def read_study(
                 f"preset='paper' has no discrete columns, bounds or spreads, which {extras} would need. "
                 "Use the default preset."
             )
-    study = with_experiments(Study(schema, values[:, varying], constraints, spreads), given, settings)
+    values = read.values if len(varying) == len(labels) else read.values[:, varying]
+    whole = Whole(values, read.index, read.places, read.drawn)
+    study = Study(schema, read.learned[:, varying], constraints, spreads, whole=whole, reading=choices)
+    study = with_experiments(study, given, settings)
     if not (gaps := study.table.isnan()).any():
         return study
     guess = first_guess(study.table, study.domains, seeds.torch_stream(settings["random_state"], "first guess"))
     return replace(study, rows=guess, gaps=gaps)
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #a580d7c7
+# %% ../../nbs/api/estimator/02_stages.ipynb #89ffe709
 def _bar(settings: Settings, stage: str, **options: Any) -> tqdm:
     return tqdm(desc=stage, leave=False, disable=not settings["progress"], **options)
 
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """Leave inference mode and autocast for a while."""
-    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-        yield
+    """Leave inference mode, autocast and any other default device for a while."""
+    # A device's context slows every operation, so it is entered only if it is needed.
+    on_cpu = nullcontext() if torch.get_default_device() == devices.CPU else devices.CPU
+    with on_cpu, torch.inference_mode(False):
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
 
 # %% ../../nbs/api/estimator/02_stages.ipynb #8c63476f
 @plain_torch()
@@ -156,7 +167,7 @@ def find_order(study: Study, settings: Settings) -> Ordering:
     with _bar(settings, "Order", total=len(study.columns), unit=" columns") as bar:
         return order_of(study, settings, bar.update)
 
-# %% ../../nbs/api/estimator/02_stages.ipynb #a5233ee8
+# %% ../../nbs/api/estimator/02_stages.ipynb #36af53b6
 def _permuted(matrix: Tensor, order: list[int]) -> Tensor:
     return matrix[order][:, order]
 
@@ -170,8 +181,21 @@ def _options(settings: Settings, bar: tqdm) -> Options:
     return Options(*learning, settings["device"], bar.update, settings["n_jobs"])
 
 
+def _with_rare_rows(study: Study, order: list[int], seed: int) -> Study:
+    """`study` with the rare levels and tails that its subsample lacks. They count for what follows their reason."""
+    whole = study.whole
+    if not whole or whole.drawn is None or len(whole.drawn) + len(study.wild) >= len(whole.values):
+        return study
+    extra, reasons = rare_rows(whole.values, study.columns, whole.drawn, seed)
+    place = torch.tensor(order).argsort()
+    follows = place > torch.where(reasons, place, len(order)).amin(dim=1, keepdim=True)
+    counts = torch.ones_like(study.table, dtype=torch.bool) if study.counts is None else study.counts
+    gaps = None if study.gaps is None else torch.cat([study.gaps, torch.zeros_like(follows)])
+    return replace(study, rows=torch.cat([study.table, extra]), counts=torch.cat([counts, follows]), gaps=gaps)
+
+
 def _data(study: Study, settings: Settings, order: list[int], bar: tqdm) -> Data:
-    study = pooled(study)
+    study = _with_rare_rows(pooled(study), order, settings["random_state"])
     counts, gaps = (None if mask is None else mask[:, order] for mask in (study.counts, study.gaps))
     domains = study.domains
     return Data(study.table[:, order], [domains[j] for j in order], _options(settings, bar), counts, gaps).shuffled()

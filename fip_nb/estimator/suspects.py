@@ -6,7 +6,7 @@
 __all__ = ['LARGEST', 'FEWEST_FILLS', 'MOST_FILLS', 'BLOCK_ROWS', 'STAND_INS', 'Suspects', 'read_suspects', 'copies',
            'over_fills', 'sound_rows', 'has_network', 'reaches', 'variable_of', 'readings']
 
-# %% ../../nbs/api/estimator/30_suspects.ipynb #b17fe94a
+# %% ../../nbs/api/estimator/30_suspects.ipynb #e016001a
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ import torch
 from torch import Generator, Tensor
 
 from .. import seeds
-from .fitted import Fitted
+from .fitted import NEEDS_ROWS, Fitted
 from ..learn.data import Data, Options
 from ..learn.training import Trainer
 from ..queries.evidence import filled
@@ -112,7 +112,7 @@ def over_fills(fitted: Fitted, x: Tensor, answer: Callable[[Tensor], Tensor], ge
         means.append(each.new_zeros(*each.shape[:-1], len(block)).index_add(-1, owners, each).movedim(-1, 0))
     return torch.cat(means)
 
-# %% ../../nbs/api/estimator/30_suspects.ipynb #57469d91
+# %% ../../nbs/api/estimator/30_suspects.ipynb #9c34eae5
 STAND_INS = 10_000
 
 
@@ -120,6 +120,7 @@ def sound_rows(fitted: Fitted, *, gaps: bool = False, held_out: bool = False) ->
     """The rows of the SCM that show how things were. Missing cells are NaN with `gaps`, and otherwise drawn."""
     study = fitted.study
     if study.rows is None:
+        warn(f"Rows drawn from the model stand in for {NEEDS_ROWS}.")
         return fitted.scm.sample(STAND_INS, {}, seeds.torch_stream(0, "stand-ins"))
     missing = torch.zeros_like(study.rows, dtype=torch.bool) if study.gaps is None else study.gaps
     rows = study.rows.masked_fill(missing, torch.nan) if gaps else study.rows

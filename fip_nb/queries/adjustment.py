@@ -168,7 +168,7 @@ def adjusted_means(fit: Adjustment, target: Target, doses: Sequence[float | None
         values = values.clip(0) / values.clip(0).sum(axis=1, keepdims=True)
     return Means(values, influence, weights, identified)
 
-# %% ../../nbs/api/queries/26_adjustment.ipynb #a2798291
+# %% ../../nbs/api/queries/26_adjustment.ipynb #ea5ba4f9
 KEPT = 4
 
 
@@ -180,6 +180,7 @@ def adjust(records: Records, treatment: int, covariates: Sequence[int], outcome:
         levels = len(columns[treatment].levels)
         nominal = [bool(levels), *(is_nominal(columns[number]) for number in covariates)]
         y = as_response(columns[outcome], values[:, -1])
+        values[:, 0] = records.tamed(treatment, values[:, 0])
         fits[key] = Adjustment(as_inputs(records, covariates, values[:, :-1]), nominal, levels, y, y.shape[1] > 1, seed)
         for old in list(fits)[:-KEPT]:
             del fits[old]
@@ -187,9 +188,13 @@ def adjust(records: Records, treatment: int, covariates: Sequence[int], outcome:
 
 
 def as_inputs(records: Records, covariates: Sequence[int], values: np.ndarray) -> np.ndarray:
-    """The encoded treatment and `covariates`, with the ordered levels of a covariate standardised too."""
+    """The encoded treatment and `covariates`, with the ordered levels of a covariate standardised too.
+
+    A wild cell would set its column's slope for all the rows, so it is read as the nearest usual value.
+    """
     x = values.copy()
     for place, number in enumerate(covariates, 1):
+        x[:, place] = records.tamed(number, x[:, place])
         if records.columns[number].levels and not is_nominal(records.columns[number]):
             seen = records.complete([number])
             x[:, place] = (x[:, place] - seen.mean()) / (seen.std() or 1)

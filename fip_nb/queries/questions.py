@@ -6,7 +6,7 @@
 __all__ = ['Arm', 'FEWEST_ROWS', 'PICKED', 'ADJUSTED', 'NO_PATH', 'Question', 'Answer', 'is_value', 'ask', 'subgroups',
            'mediators', 'read_target', 'are_particular', 'targets', 'has_rows', 'by_adjustment', 'unaffected']
 
-# %% ../../nbs/api/queries/33_questions.ipynb #c6b51034
+# %% ../../nbs/api/queries/33_questions.ipynb #8672dc5b
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from .adjustment import Adjustment, Target, adjust, adjusted_means, as_inputs
 from .contrasts import Means
 from .directions import tiers
 from .groups import Groups
+from .influence import hangs_on
 from .mediation import mediated_means, mediation_covariates
 from .overlap import poor_overlap
 from .records import Records, as_response, descendants
@@ -148,7 +149,7 @@ def targets(records: Records, question: Question, fit: Adjustment, covariates: l
     masks = {int(group): group_of(x) == group for group in np.unique(group_of(x))}
     return {group: Target.of(fit, x[mask], None if y is None else y[mask]) for group, mask in masks.items()}
 
-# %% ../../nbs/api/queries/33_questions.ipynb #8c476018
+# %% ../../nbs/api/queries/33_questions.ipynb #985418c6
 ADJUSTED, NO_PATH = "doubly robust", "no path"
 
 
@@ -184,6 +185,10 @@ def by_adjustment(records: Records, question: Question) -> Answer | None:
         means = {group: adjusted_means(fit, target, arms) for group, target in asked.items()}
     rows = None if question.rows is None else read_target(records, question, covariates)[0]
     notes = poor_overlap(fit, records.columns[treatment], doses, list(means.values()), rows)
+    if not through:
+        names = records.names([treatment, *covariates, outcome])
+        for each in means.values():
+            notes += hangs_on(each.weights[..., None] * fit.residuals[:, None], each.values, names)
     if left_out := len(records.values) - len(fit.x):
         notes.append(
             f"The estimate leaves out {left_out:,} of {len(records.values):,} rows, which lack the treatment, the "

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Structure', 'descendants', 'Records', 'is_nominal', 'as_response', 'outcome_lines']
 
-# %% ../../nbs/api/queries/22_records.ipynb #982bd098
+# %% ../../nbs/api/queries/22_records.ipynb #a96087fb
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ import torch
 from ..table import Column, Schema
 from ..table.messages import listing
 from ..table.schema import _as_frame as as_frame
+from ..table.subsample import usual_ranges
 
 # %% ../../nbs/api/queries/22_records.ipynb #8f72e485
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def descendants(edges: np.ndarray, sources: Collection[int]) -> set[int]:
     graph = nx.DiGraph(edges)
     return set().union(*(nx.descendants(graph, source) for source in sources))
 
-# %% ../../nbs/api/queries/22_records.ipynb #8f75b6e2
+# %% ../../nbs/api/queries/22_records.ipynb #021d28ce
 @dataclass(frozen=True)
 class Records:
     """A table's encoded rows, which may hold NaN and are empty if a file was saved without them, and its structure."""
@@ -63,6 +64,7 @@ class Records:
     structure: Structure
     cache: dict[Any, Any] = field(default_factory=dict)
     experiments: Sequence[tuple[np.ndarray, list[int]]] = ()  # Their rows and targets. `values` holds none of them.
+    index: pd.Index | None = None  # The user's names for the rows of `values`, if they are known.
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -81,11 +83,20 @@ class Records:
         values = self.values[:, numbers]
         return values[~np.isnan(values).any(axis=1)]
 
-    def decode(self, values: np.ndarray) -> pd.DataFrame:
+    def tamed(self, number: int, cells: np.ndarray) -> np.ndarray:
+        """Encoded `cells` of a column, with the table's wild values moved to the end of its usual range."""
+        (low, high), own = usual_ranges([self.columns[number]])[:, 0].tolist(), self.values[:, number]
+        return np.where(np.isin(cells, own[(own < low) | (own > high)]), cells.clip(low, high), cells)
+
+    def names(self, numbers: Sequence[int]) -> pd.Index | None:
+        """The names of the rows that have all these columns."""
+        return None if self.index is None else self.index[~np.isnan(self.values[:, numbers]).any(axis=1)]
+
+    def decode(self, values: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
         """Complete encoded rows as the user's frame."""
         wide = np.zeros((len(values), len(self.schema.columns)))
         wide[:, self.schema.varying] = values
-        return self.schema.decode(torch.from_numpy(wide))
+        return self.schema.decode(torch.from_numpy(wide), index)
 
     def holds(self, rows: Any, number: int) -> bool:
         """Whether every one of the user's `rows` has a value in this column."""
