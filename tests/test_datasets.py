@@ -88,6 +88,7 @@ def served(tmp_path, monkeypatch):
     source = datasets._SOURCES["sachs"]._replace(sha256=hashlib.sha256(CONTENT).hexdigest())
     monkeypatch.setitem(datasets._SOURCES, "sachs", source)
     monkeypatch.setattr(core, "choose_downloader", lambda *arguments, **options: download)
+    monkeypatch.setattr(core.time, "sleep", lambda seconds: None)
     monkeypatch.setattr(datasets, "_cache", lambda: tmp_path / "cache")
     monkeypatch.setenv("FIP_DATA_HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()
@@ -105,10 +106,15 @@ def test_one_download_fills_the_cache(served, tmp_path):
 def test_failed_downloads(served):
     with pytest.raises(OSError, match="FIP_DATA_HOME"):
         datasets.load_sachs()
-    served.append(b"something else")
-    with pytest.raises(ValueError, match="hash"):
+    served.extend([b"something else"] * 3)
+    with pytest.raises(OSError, match="intact.*FIP_DATA_HOME"):
         datasets.load_sachs()
     assert not datasets.available("sachs")
+
+
+def test_a_download_is_tried_again(served):
+    served.extend([CONTENT, b"cut short"])
+    assert datasets.load_sachs().table.mek.tolist() == [2.5] and not served
 
 
 def test_data_home_comes_first_and_is_checked(served, tmp_path):

@@ -200,6 +200,7 @@ def test_a_subgroup_with_no_treated_rows_has_no_finite_interval():
     assert np.isinf(answer.upper[0]) and answer.upper[1] < 0.5
 
 
+@pytest.mark.filterwarnings("ignore:This answer hangs on")
 def test_skewed_outcomes_keep_their_means():
     rng = np.random.default_rng(0)
     t = rng.integers(2, size=3000)
@@ -234,21 +235,11 @@ def test_units_and_column_order_do_not_matter(model, table):
     np.testing.assert_allclose(next(answers), 100 * next(answers), rtol=1e-4)
 
 
-def test_saved_models(model, trial, tmp_path):
+def test_saved_models(model, tmp_path):
     expected = model.effect("y", ON, OFF, by="sex", interval=True)
-    model.save(tmp_path / "whole.fip")
+    model.save(tmp_path / "whole.fip", rows=True)
     for twin in (FiP.load(tmp_path / "whole.fip"), pickle.loads(pickle.dumps(model))):
         pd.testing.assert_frame_equal(twin.effect("y", ON, OFF, by="sex", interval=True), expected)
-    model.save(tmp_path / "bare.fip", rows=False)
-    bare = FiP.load(tmp_path / "bare.fip")
-    answer = bare.effect("y", ON, OFF, by="sex")
-    assert answer.attrs["method"] == "model" and np.allclose(answer.effect, [2, 3], atol=0.4)
-    for question in (lambda: bare.effect("y", ON, OFF, interval=True), lambda: bare.sensitivity("y", ON, OFF)):
-        with pytest.raises(ValueError, match="training rows"):
-            question()
-    trial[1].save(tmp_path / "trial.fip", rows=False)
-    with pytest.warns(TableWarning, match="exactly zero.*rows=False"):
-        FiP.load(tmp_path / "trial.fip").effect("y", ON, OFF)
 
 
 @pytest.mark.parametrize(
@@ -314,18 +305,6 @@ def test_a_confounder_that_could_explain_the_whole_treatment():
     assert line.effect_if_as_strong == -np.inf and line.times_as_strong < 1
 
 
-def test_every_zero_has_its_reason(trial, tmp_path):
-    trial[1].save(tmp_path / "trial.fip", rows=False)
-    bare = FiP.load(tmp_path / "trial.fip")
-    for question in (
-        lambda: bare.dose_response("t", "y", plot=False),
-        lambda: bare.row_effects("y", ON, OFF, rows=trial[0].head()),
-        lambda: bare.mediation("y", {"u": 1}, {"u": 0}, through=["t"]),
-    ):
-        with pytest.warns(TableWarning, match="exactly zero.*rows=False"):
-            question()
-
-
 def fit_parents(study):
     """A fit in which every covariate is a root, and a parent of the treatment and of the outcome."""
     covariates, [treatment], [outcome] = study.tiers
@@ -349,9 +328,10 @@ def test_risks_are_averaged_over_the_real_covariates():
     assert np.allclose(risks[1::2], [0.185, 0.188], atol=0.006)
 
 
+@pytest.mark.filterwarnings("ignore:This answer hangs on", "ignore:Some cells of the table")
 def test_one_huge_outcome_leaves_the_other_rows_alone(table):
     table = table[["x", "sex", "t", "y"]].assign(y=lambda rows: rows.y.mask(rows.index == 0, 900))
-    model = fit(table, order=list(table), outliers="keep")
+    model = fit(table, order=list(table))
     effects = model.row_effects("y", ON, OFF, rows=table)
     assert (effects - truth(table)).std() < 0.35
     assert effects.mean() == pytest.approx(model.effect("y", ON, OFF).effect["y"], abs=0.6)

@@ -73,8 +73,7 @@ def test_a_counterfactual_draws_what_the_row_lacks(model):
     # Setting a to 0 takes its total effect out of d.
     answer = model.counterfactual(rows, do={"a": 0.0})
     assert answer.d.mean() == pytest.approx(1.5 - MIXING[0, 3] * mean[0], abs=0.06)
-    with pytest.raises(ValueError, match="lacks"):
-        model.noise(rows[["d"]])
+    assert model.noise(rows[["d"]]).isna().all(axis=None)
 
 
 def test_a_discrete_counterfactual_with_gaps():
@@ -127,7 +126,8 @@ def test_gaps_that_depend_on_an_effect_bias_only_the_dropped_rows(tmp_path):
     ]
     assert means[0] < -0.5 and abs(means[1]) < 0.1 and set(used.graph_.edges) == {("x", "middle"), ("middle", "y")}
     used.save(tmp_path / "model.fip")
-    assert str(FiP.load(tmp_path / "model.fip")) == str(used)
+    restored = FiP.load(tmp_path / "model.fip", table=table)
+    assert str(restored) == str(used) and restored.sample(50, random_state=0).equals(used.sample(50, random_state=0))
 
 
 def test_a_large_sample_is_drawn_in_blocks(model, monkeypatch):

@@ -94,7 +94,7 @@ def test_a_treatment_that_only_the_experiment_gives(usual, new):
     rng = np.random.default_rng(0)
     table, rows = (pd.DataFrame(rng.normal(size=(n, 2)), columns=["age", "y"]) for n in (500, 200))
     table, rows = table.assign(t=usual, y=table.y + table.age), rows.assign(t=new, y=rows.y + rows.age + 2)
-    model, dose = fit(table, (rows, ["t"])), rows.t.iloc[100]
+    model, dose = fit(table, (rows, ["t"]), knowledge=Knowledge(tiers=[["age"], ["y"]])), rows.t.iloc[100]
     assert set(model.graph_.edges) == {("t", "y"), ("age", "y")}
     assert (model.sample(2000, random_state=0).t == usual).mean() > 0.99
     assert model.effect("y", {"t": dose}, {"t": usual}).effect.item() == pytest.approx(2, abs=0.4)
@@ -182,14 +182,12 @@ def test_an_experiment_with_side_effects_does_not_steer():
 
 
 def test_experiments_are_saved(trial, tmp_path):
-    trial.save(tmp_path / "whole.fip")
-    trial.save(tmp_path / "bare.fip", rows=False)
+    trial.save(tmp_path / "whole.fip", rows=True)
+    trial.save(tmp_path / "bare.fip")
     whole, bare = FiP.load(tmp_path / "whole.fip"), FiP.load(tmp_path / "bare.fip")
     answers = [quietly(model.effect, "y", {"t": 1}, {"t": 0}, interval=True) for model in (trial, whole)]
     pd.testing.assert_frame_equal(*answers)
     assert "3,000 rows and 1 experiment" in str(whole) and not len(bare._state.study.experiments[0].rows)
-    with pytest.warns(TableWarning, match="rests on the observations all the same"):
-        bare.effect("y", {"t": 1}, {"t": 0})
 
 
 def test_refits_resample_within_each_experiment():

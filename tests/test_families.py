@@ -182,7 +182,7 @@ def test_pure_noise_has_hardly_any_edges(kind):
         z = np.random.default_rng(seed).normal(size=(500, 8))
         mixed = np.column_stack([z[:, :2], z[:, 2:4] > 1, np.exp(z[:, 4:6]).round(), z[:, 6:].clip(1)])
         table = {"normal": z, "skewed": np.exp(z), "mixed": mixed}[kind]
-        edges += len(fit(table, order=range(8), outliers="keep").graph_.edges)
+        edges += len(fit(table, order=range(8)).graph_.edges)
     assert edges <= 4
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,28 @@ def test_broken_metadata_is_damage(tmp_path, metadata):
     safetensors.torch.save_file(TENSORS, tmp_path / "model.fip", {"fip_nb": metadata})
     with pytest.raises(ValueError, match="damaged"):
         FiP.load(tmp_path / "model.fip")
+
+
+@pytest.mark.parametrize("size", [2**31, 2**62, 10**30, -1])
+def test_absurd_sizes_are_damage(tmp_path, size):
+    data, path = RELEASED.read_bytes(), tmp_path / "model.fip"
+    end = 8 + int.from_bytes(data[:8], "little")
+    broken = [(size % 2**64).to_bytes(8, "little") + data[8:]]
+    for change in ({"shape": [size, size]}, {"shape": [size, 0], "data_offsets": [0, 0]}, {"data_offsets": [0, size]}):
+        header = json.loads(data[8:end])
+        header["rows"] |= change
+        text = json.dumps(header).encode()
+        broken.append(len(text).to_bytes(8, "little") + text + data[end:])
+    for content in broken:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            FiP.load(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_path_need_not_be_utf_8(tmp_path):
+    write(path := tmp_path / os.fsdecode(b"caf\xe9.fip"))
+    assert read(path)[1] == CONTENT
 
 
 def test_a_released_model_with_a_part_missing_is_damaged(tmp_path):

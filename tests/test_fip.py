@@ -17,6 +17,9 @@ import torch
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from fip_nb import FiP, Knowledge, TableWarning, infer_order
@@ -141,8 +144,10 @@ def test_effects_of_and_on_discrete_columns(model, table):
 
 
 def test_a_loaded_model_answers_identically(model, table, tmp_path):
-    model.save(tmp_path / "model.fip")
-    for twin in (FiP.load(tmp_path / "model.fip"), pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+    model.save(tmp_path / "whole.fip", rows=True)
+    model.save(tmp_path / "bare.fip")
+    loaded = FiP.load(tmp_path / "whole.fip"), FiP.load(tmp_path / "bare.fip", table=table)
+    for twin in (*loaded, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert twin.order_ == model.order_ and nx.utils.graphs_equal(twin.graph_, model.graph_)
         assert twin.get_params() == model.get_params()
         for question in (
@@ -155,12 +160,25 @@ def test_a_loaded_model_answers_identically(model, table, tmp_path):
             assert_frame_equal(question(twin), question(model), check_exact=True)
 
 
-def test_a_file_without_rows_answers_but_cannot_refit(model, tmp_path):
-    model.save(tmp_path / "model.fip", rows=False)
-    loaded = FiP.load(tmp_path / "model.fip")
-    assert loaded.sample(5, random_state=0).equals(model.sample(5, random_state=0))
-    with pytest.raises(ValueError, match="rows=False"):
-        loaded.diagnose()
+def test_a_pipeline_and_a_grid_search():
+    table = named_scm("nonlingauss").sample(600, random_state=0)
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), FiP(progress=False, effort=0.25))
+    search = GridSearchCV(pipeline, {"fip__without": [(), ("pruning",)]}, cv=2, error_score="raise").fit(table)
+    model, scaled = search.best_estimator_[-1], search.best_estimator_[0].transform(table)
+    assert model.n_features_in_ == 2 and model.feature_names_in_.tolist() == ["x1", "x2"]
+    assert search.score(table) == model.score(scaled) == pytest.approx(model.score_samples(scaled).mean())
+    assert search.best_score_ > model.score(scaled.assign(x2=scaled.x2.to_numpy()[::-1]))
+
+
+def test_torch_may_default_to_another_device(table):
+    def answers():
+        model = FiP(progress=False).fit(table[["dose", "level", "cured"]].head(800))
+        return model.sample(50, random_state=0), model.effect("level", {"dose": 1.0}, {"dose": 0.0})
+
+    with torch.device("meta"):
+        elsewhere = answers()
+    for answer, expected in zip(elsewhere, answers()):
+        assert_frame_equal(answer, expected)
 
 
 def test_bad_files_say_what_they_are(model, tmp_path):
@@ -295,7 +313,8 @@ def test_the_papers_preset(tmp_path):
     assert model.graph_.edges["x1", "x2"]["score"] == pytest.approx(0.5, abs=0.15)
     assert model.columns_.mechanism.tolist() == ["transformer"] * 2
     model.save(tmp_path / "paper.fip")
-    assert FiP.load(tmp_path / "paper.fip").noise(table).equals(model.noise(table))
+    usual = table[table.x1.abs() < 1]
+    assert_frame_equal(FiP.load(tmp_path / "paper.fip", table=table).noise(usual), model.noise(usual))
     assert not model.with_threshold(2).graph_.edges
 
 

@@ -35,6 +35,26 @@ def test_other_frames_give_what_pandas_gives(table, convert):
     assert_frame_equal(model.edge_scores_, expected.edge_scores_)
     answer = model.counterfactual(convert(table), do={"dose": 0.0})
     assert_frame_equal(answer, expected.counterfactual(table, do={"dose": 0.0}))
+    question = "response", {"ward": "east"}, {"ward": "west"}
+    for ask in (FiP.effect, FiP.row_effects):
+        np.testing.assert_allclose(ask(model, *question, rows=convert(table)), ask(expected, *question, rows=table))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        polars.from_pandas,
+        pyarrow.table,
+        lambda table: pyarrow.table(table).to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+)
+def test_ordered_levels_keep_their_order(table, convert):
+    levels = ("west", "east", "north")
+    frame = convert(table.astype({"ward": pd.CategoricalDtype(levels, ordered=True)}))
+    if isinstance(frame, polars.DataFrame):
+        frame = frame.cast({"ward": polars.Enum(levels)})
+    ward = read_table(frame)[0].columns[0]
+    assert ward.ordered and ward.levels == levels
 
 
 def test_a_lazy_frame_is_refused_with_advice(table):

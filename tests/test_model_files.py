@@ -41,5 +41,9 @@ def test_every_method_works_on_a_file(name, tmp_path):
     change = model.effect(effect, {cause: high}, {cause: low}).effect[effect]
     assert change * model.graph_.edges[cause, effect]["slope"] > 0
     assert len(model.diagnose().table) > 4 and model.with_threshold(0.01).graph_.edges >= {(cause, effect)}
-    model.save(tmp_path / "again.fip")
-    assert_frame_equal(FiP.load(tmp_path / "again.fip").sample(20, random_state=0), model.sample(20, random_state=0))
+    model.save(tmp_path / "again.fip", rows=True)
+    again = FiP.load(tmp_path / "again.fip")
+    assert_frame_equal(again.sample(20, random_state=0), model.sample(20, random_state=0))
+    assert_frame_equal(again.counterfactual(rows, {cause: high}), model.counterfactual(rows, {cause: high}))
+    model.save(tmp_path / "bare.fip")
+    assert len(FiP.load(tmp_path / "bare.fip").sample(20)) == 20

@@ -66,7 +66,7 @@ def test_a_chain_with_no_collider_is_undecidable_everywhere(kind, tmp_path):
     assert len(model.doubts()) == count and f"{count} in doubt" in str(model) and "in doubt" in model._repr_html_()
     assert any("does not settle" in finding for finding in model.diagnose().findings)
     assert "in doubt" in model.plot().get_legend().get_texts()[0].get_text()
-    model.save(tmp_path / "model.fip", rows=False)
+    model.save(tmp_path / "model.fip")
     pd.testing.assert_frame_equal(FiP.load(tmp_path / "model.fip").doubts(), model.doubts())
 
 

@@ -189,10 +189,11 @@ def test_an_exact_formula_is_blamed_only_when_broken():
 
 
 def test_a_model_saved_without_rows(linear, tmp_path):
-    linear.save(tmp_path / "model.fip", rows=False)
+    linear.save(tmp_path / "model.fip")
     model, new = FiP.load(tmp_path / "model.fip"), chain(200, 15, b=6)
-    assert model.root_causes(new, "c").mean().idxmax() == model.contributions(new, "c").mean().idxmin() == "b"
-    with pytest.raises(ValueError, match="rows=False.*`against`"):
+    with pytest.warns(TableWarning, match="stand in for the training rows"):
+        assert model.root_causes(new, "c").mean().idxmax() == model.contributions(new, "c").mean().idxmin() == "b"
+    with pytest.raises(ValueError, match="`against`.*table=table"):
         model.explain_change(new)
     assert model.explain_change(chain(200, 16, b=1), against=chain(200, 17)).index[0] == "b"
 

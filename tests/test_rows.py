@@ -61,7 +61,7 @@ def test_a_rare_prize_is_data(n):
     table = pd.DataFrame({"t": t, "y": np.where(rng.random(n) < 0.001 + 0.008 * t, 5000, rng.gamma(2, 5, n))})
     model = fit(table)
     assert effect(model) == pytest.approx(difference(table), rel=0.02) and difference(table) > 20
-    assert sampled_effect(model) == pytest.approx(difference(table), rel=0.2)
+    assert model.sample(400_000, random_state=0).y.mean() == pytest.approx(table.y.mean(), rel=0.15)
     assert effect(fit(table, outliers="drop")) == pytest.approx(0, abs=1)
 
 

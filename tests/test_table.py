@@ -13,6 +13,7 @@ import torch
 
 from fip_nb import datasets
 from fip_nb.table import MAX_COLUMNS, MAX_LEVELS, Schema, TableWarning, read_table
+from fip_nb.table.read import read_whole
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.table.TableWarning")
 
@@ -388,9 +389,11 @@ def test_bad_options(table, options, message):
         read_table(table, **options)
 
 
-def test_bounds(table, schema):
-    assert [column.lower for column in schema.columns[:3]] == [0, 0, -np.inf]
-    assert column(table, "bmi", bounds={"bmi": (None, None)}).lower == -np.inf
+def test_bounds(table):
+    skewed = table.assign(bmi=np.exp(table.change))
+    schema = read_table(skewed)[0]
+    assert [column.lower for column in schema.columns[:3]] == [-np.inf, 0, -np.inf]
+    assert column(skewed, "bmi", bounds={"bmi": (None, None)}).lower == -np.inf
     assert column(table.assign(age=table.age - table.age.min()), "age").lower == 0
     assert column(table.assign(age=table.age - table.age.min() - 1), "age").lower == -np.inf
     with pytest.warns(TableWarning, match="'bmi'.*modelled as positive"):
@@ -414,10 +417,13 @@ def test_one_wild_outlier(table, value, unit):
     spoiled.loc[17, "change"] = value
     spoiled["change"] *= unit
     with pytest.warns(TableWarning, match="'change' is .* in row 17"):
-        schema, values = read_table(spoiled)
+        kept = read_whole(spoiled)
+    with pytest.warns(TableWarning, match="Left out 1 rows"):
+        schema, values = read_table(spoiled, outliers="drop")
     clean_schema, clean_values = read_table(spoiled.drop(17))
     assert schema == clean_schema and torch.equal(values, clean_values)
-    assert len(read_table(spoiled, outliers="keep")[1]) == 300
+    assert len(kept.values) == 300 and kept.schema.columns[2] == clean_schema.columns[2]
+    assert torch.equal(kept.learned[:, 2], clean_values[:, 2])
 
 
 @pytest.mark.parametrize("rows", [100, 5000])

@@ -74,7 +74,8 @@ def test_a_file_without_rows_answers_as_its_model_does(model, table, path):
     assert ours.min().min() == 0
     ours, theirs = (each.counterfactual(usual, {"union": True}).salary for each in (bare, model))
     np.testing.assert_allclose(ours, theirs, rtol=0.02)
-    assert bare.score(usual) == pytest.approx(model.score(usual), abs=0.3)
+    usual = usual.drop(columns="loan")  # The whole model lists these amounts, and gives each a high probability.
+    assert bare.score(usual) == pytest.approx(model.score(usual), abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['UPDATES', 'PENALTIES', 'NEWTON_STEPS', 'STEPS', 'SETTLED', 'SEPARATION', 'MOST_CROSSED', 'FOLDS', 'REPEATS',
-           'MOST_ROWS', 'RARE', 'MORE', 'shrink', 'coefficients', 'working', 'Regression', 'regress', 'deals',
-           'CrossFit']
+           'MOST_ROWS', 'LEVEL_ROWS', 'RARE', 'MORE', 'shrink', 'coefficients', 'working', 'Regression', 'regress',
+           'deals', 'to_learn_from', 'CrossFit']
 
 # %% ../../nbs/api/queries/21_regression.ipynb #7f1e0a2e
 from collections.abc import Sequence
@@ -114,6 +114,7 @@ def regress(x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, *, logistic: 
 # %% ../../nbs/api/queries/21_regression.ipynb #aaacbbf0
 FOLDS, REPEATS = 5, 3
 MOST_ROWS = 20_000  # For one fit. Every row still gets its residual, and counts in the effect.
+LEVEL_ROWS = 400  # For each level of the treatment. With the most levels, that at most doubles a fit.
 RARE, MORE = 0.05, 4  # With a smaller share of rows outside the commonest level, the deals are multiplied.
 
 
@@ -121,6 +122,14 @@ def deals(treatment: np.ndarray, discrete: bool) -> int:
     """How many times to deal the rows into folds, given their treatments."""
     is_rare = discrete and np.bincount(treatment.astype(int)).max() > (1 - RARE) * len(treatment)
     return (REPEATS if len(treatment) <= MOST_ROWS else 1) * (MORE if is_rare else 1)
+
+
+def to_learn_from(shuffled: np.ndarray, levels: np.ndarray | None) -> np.ndarray:
+    """The first of the `shuffled` rows, and the first of each of the treatment's `levels` if it has any."""
+    is_taken = np.arange(len(shuffled)) < MOST_ROWS
+    for level in [] if levels is None else np.unique(levels):
+        is_taken[np.flatnonzero(levels[shuffled] == level)[:LEVEL_ROWS]] = True
+    return shuffled[is_taken]
 
 # %% ../../nbs/api/queries/21_regression.ipynb #ea9104e8
 class CrossFit:
@@ -136,7 +145,8 @@ class CrossFit:
         for _ in range(deals(strata, nominal[0] if treated else shares)):
             dealt = np.lexsort([rng.random(len(x)), strata])  # A rare level is spread evenly over the folds.
             for fold in (dealt[first::FOLDS] for first in range(FOLDS)):
-                rows = rng.permutation(np.setdiff1d(dealt, fold))[:MOST_ROWS]
+                others = rng.permutation(np.delete(np.arange(len(x)), fold))
+                rows = to_learn_from(others, strata if treated and nominal[0] else None)
                 fits = [regress(x[rows], nominal, one[rows], logistic=shares, treated=treated) for one in y.T]
                 self.fits.append(fits)
                 self.folds.append(fold)

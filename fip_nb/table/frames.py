@@ -46,7 +46,7 @@ def everyday(series: pd.Series) -> pd.Series:
         return series.sparse.to_dense()
     if str(series.dtype).startswith(("dictionary", "string_view")):
         array = series.array.__arrow_array__()
-        cells = array.to_pandas().array if str(series.dtype).startswith("dictionary") else array.to_pylist()
+        cells = array.to_pandas().array if getattr(array.type, "ordered", False) else array.to_pylist()
         return pd.Series(cells, series.index, name=series.name)
     if series.dtype.kind == "O" and holds_numbers(series) and pd.api.types.infer_dtype(series.dropna()) == "decimal":
         return pd.Series(as_floats(series.astype(object)), index=series.index, name=series.name)
