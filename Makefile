@@ -7,9 +7,13 @@ export PATH := $(BIN):$(PATH)
 
 # The kernels are tested on the oldest Triton that they support and on the newest.
 TRITONS ?= 3.6.0 3.9.0
+# The minimums in settings.ini. torch is apart, because it may need an index of its own.
+OLDEST := $(filter-out torch==%,$(shell sed -n '/^requirements/{s/.* = //;s/>=/==/g;p;}' settings.ini))
+OLDEST_TORCH ?= torch==2.6
+OLDEST_TESTS ?= --ignore tests/test_package.py
 CHECK := $(BIN)/python tools/check.py
 
-.PHONY: demo test test-all test-tritons lint export run docs lab gpu-check
+.PHONY: demo test test-all test-tritons test-wheel test-oldest lint export run docs lab gpu-check
 
 demo: $(VENV)/installed
 	$(BIN)/python -m fip_nb.demo
@@ -27,6 +31,21 @@ test-tritons: $(VENV)/installed-dev
 		test -d $$folder || $(BIN)/pip install --quiet --no-deps --target $$folder triton==$$version || exit 1; \
 		PYTHONPATH=$$folder $(CHECK) kernel || exit 1; \
 	done
+
+# The wheel as a user has it: with no extra, and with polars but no pyarrow.
+test-wheel: $(VENV)/installed-dev
+	$(PYTHON) -m venv --clear $(VENV)/wheel
+	$(BIN)/python -m build --outdir $(VENV)/wheel/dist >/dev/null
+	$(VENV)/wheel/bin/pip install --quiet $(TORCH)
+	$(VENV)/wheel/bin/pip install --quiet $(VENV)/wheel/dist/*.whl polars
+	$(VENV)/wheel/bin/python -I tests/on_bare_wheel.py
+
+# The oldest libraries exist for Python 3.11 and 3.12 only.
+test-oldest:
+	test -x $(VENV)/oldest/bin/python || $(PYTHON) -m venv $(VENV)/oldest
+	$(VENV)/oldest/bin/pip install --quiet $(OLDEST_TORCH)
+	$(VENV)/oldest/bin/pip install --quiet $(OLDEST) polars==1.0.0 pyarrow==15.0.0 pytest
+	$(VENV)/oldest/bin/python -m pytest -q -m "not slow" $(OLDEST_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(CHECK) lint

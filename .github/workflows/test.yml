@@ -10,7 +10,8 @@ jobs:
     env:
       FIP_DATA_HOME: ${{ github.workspace }}/../data
       TORCH: torch --index-url https://download.pytorch.org/whl/cpu
-      PINS: triton==3.6.0
+      OLDEST_TORCH: torch==2.6 --index-url https://download.pytorch.org/whl/cpu
+      PINS: triton==3.6.0 distributed ray
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -19,7 +20,7 @@ jobs:
       - run: make .venv/installed-dev
       - name: Fetch the real data sets
         run: .venv/bin/python -c "from fip_nb.datasets import *; load_sachs(); load_light_tunnel(); load_light_tunnel(experiment='red')"
-      - run: make test-all test-tritons TRITONS=3.9.0
+      - run: make test-all test-tritons test-wheel test-oldest TRITONS=3.9.0
 
   # The contributing page's commands, with the newest packages and no Triton.
   other-systems:
