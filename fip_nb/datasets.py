@@ -82,8 +82,8 @@ def _fetch(name: str) -> Path:
         )
     except (OSError, ValueError) as error:  # The second is for a wrong hash, as when a proxy answers with its own page.
         raise OSError(
-            f"Could not download {source.url} intact. Fetch it another way, put it in a folder as {source.name}, and set "
-            "the environment variable FIP_DATA_HOME to that folder."
+            f"Could not download {source.url} intact. Fetch it another way, put it in a folder as {source.name}, and "
+            "set the environment variable FIP_DATA_HOME to that folder."
         ) from error
 
 # %% ../nbs/api/21_datasets.ipynb #0337bac1

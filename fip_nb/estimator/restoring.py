@@ -29,16 +29,9 @@ def _read_again(fitted: Fitted, table: Any, experiments: Any) -> Study:
     frame = labelled(dict(enumerate(_match(frame, old.schema.labels, gaps=False))), old.schema.header)
     types = {column.label: column.declared for column in columns if column.declared}
     bounds = {column.label: (column.lower, column.upper) for column in columns if column.bounds_declared}
+    reading: dict[str, Any] = {"column_types": types, "bounds": bounds, **old.reading}
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # The fit has given them.
-        return stages.read_study(
-            frame,
-            fitted.settings,
-            known=old.known,
-            experiments=experiments,
-            column_types=types,
-            bounds=bounds,
-            **old.reading,
-        )
+        return stages.read_study(frame, fitted.settings, known=old.known, experiments=experiments, **reading)
 
 
 def _is_same(old: Column, new: Column) -> bool:

@@ -173,7 +173,7 @@ def withheld_family(family: Numeric | Piled, domain: Numbers, cells: Cells) -> N
 # %% ../../nbs/api/estimator/50_withholding.ipynb #dc9e19a7
 @dataclass(frozen=True)
 class Inputs:
-    """The `cells` of each variable of `scm`, which of them `are_labels`, and the slots of the `rows` it learned from."""
+    """The `cells` of each variable of `scm`, which of them `are_labels`, and the slots of its training `rows`."""
 
     scm: FixedPoint
     cells: Sequence[Cells]
