@@ -2089,6 +2089,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                  'fip_nb/queries/regression.py'),
                                            'fip_nb.queries.regression.to_learn_from': ( 'api/queries/regression.html#to_learn_from',
                                                                                         'fip_nb/queries/regression.py'),
+                                           'fip_nb.queries.regression.undersampling': ( 'api/queries/regression.html#undersampling',
+                                                                                        'fip_nb/queries/regression.py'),
                                            'fip_nb.queries.regression.working': ( 'api/queries/regression.html#working',
                                                                                   'fip_nb/queries/regression.py')},
             'fip_nb.queries.row_effects': { 'fip_nb.queries.row_effects.best_model': ( 'api/queries/row_effects.html#best_model',

@@ -29,6 +29,7 @@ def with_views(table):
     return table.assign(ward=pd.arrays.ArrowExtensionArray(views))
 
 
+@pytest.mark.filterwarnings("ignore:The table does not settle")
 @pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.table, with_views])
 def test_other_frames_give_what_pandas_gives(table, convert):
     model, expected = fit(convert(table)), fit(table)

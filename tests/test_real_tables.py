@@ -54,7 +54,8 @@ def test_units_change_only_the_units(case):
 def test_labels_come_back_unchanged(labels, tmp_path):
     table = draw(100, d=3, n=500)[1].set_axis(pd.Index(labels, tupleize_cols=False), axis=1)
     fit(table).save(tmp_path / "model.fip")
-    model = FiP.load(tmp_path / "model.fip")
+    assert list(FiP.load(tmp_path / "model.fip").sample(2)) == labels
+    model = FiP.load(tmp_path / "model.fip", table=table)
     assert list(model.graph_) == list(model.sample(2)) == list(model.edge_scores_.index) == labels
     assert sorted(map(repr, model.order_)) == sorted(map(repr, labels)) and "<b></" not in model._repr_html_()
     assert {text.get_text() for text in model.plot().texts} == set(map(str, labels))
@@ -160,7 +161,7 @@ def test_a_nonlinear_table_from_nothing():
 def test_a_million_rows():
     scm, table = draw(100, d=4, n=1_000_000)
     model = fit(table)
-    assert f1(model.graph_, scm.graph) == 1 and "100,000 rows" in model._repr_html_()
+    assert f1(model.graph_, scm.graph) == 1 and "1,000,000 rows" in model._repr_html_()
 
 
 @pytest.mark.slow

@@ -54,6 +54,15 @@ def test_every_one_of_a_few_treated_rows_counts():
     assert model.sample(n, random_state=0).t.sum() == pytest.approx(300, rel=0.5)
 
 
+def test_a_rare_treatment_in_a_long_table_is_adjusted_for():
+    rng, n = np.random.default_rng(0), 200_000
+    x = rng.normal(size=n)
+    t = 1 * (rng.random(n) < 0.0015 * np.exp(0.5 * x))
+    answer = fit(pd.DataFrame({"x": x, "t": t, "y": t + 2 * x + rng.normal(size=n)})).effect("y", *ARMS, interval=True)
+    assert answer.lower["y"] - 0.05 < 1 < answer.upper["y"] + 0.05
+    assert answer.standard_error["y"] == pytest.approx((np.exp(0.125) / (0.0015 * n)) ** 0.5, rel=0.15)
+
+
 @pytest.mark.parametrize("n", [2000, 20_000])
 def test_a_rare_prize_is_data(n):
     rng = np.random.default_rng(0)

@@ -78,9 +78,10 @@ def _alarms(found: Dependence, floor: Tensor, tested: Tensor) -> Tensor:
 
 # %% ../../nbs/api/estimator/05_diagnostics.ipynb #37bd242c
 def dependences(noises: Tensor, others: Tensor) -> Dependence:
-    """The dependence between each column of `noises` and each of `others`."""
+    """The dependence between each column of `noises` and each of `others`. A constant noise has none."""
     curves = features([Views(waves, waves, 1.0) for waves in (rank_waves(column).T for column in others.T)])
-    found = [look(as_residual(rank_waves(noise)), curves) for noise in noises.T]
+    shapes = (waves if waves.numel() else noises.new_zeros(len(noises), 1) for waves in map(rank_waves, noises.T))
+    found = [look(as_residual(waves), curves) for waves in shapes]
     return Dependence(torch.stack([each.evidence for each in found]), torch.stack([each.share for each in found]))
 
 # %% ../../nbs/api/estimator/05_diagnostics.ipynb #241ffaba

@@ -413,6 +413,7 @@ class FiP(_EffectQuestions, _CauseQuestions, BaseEstimator):
         table, experiments
             The rows that the model was fitted on, as given to `fit`. They are checked against the file. Mechanisms
             that were saved without them are then fitted again, under the file's graph, which undoes their coarsening.
+            Those of `preset="paper"` take too long for that, and stay as saved.
         device
             Where any refits will train, wherever it was fitted. Questions are answered on the CPU.
         """

@@ -105,7 +105,7 @@ def open_directions(records: Records, treatment: int, outcome: int, covariates: 
 
     def shift(moved: set[int]) -> float:
         change = np.abs(slopes.beside(adjusted ^ moved)[0] - slope)
-        return float((change / error * (change > MATERIAL * np.abs(slope))).max())
+        return float((change / error * (change > MATERIAL * np.abs(slope))).max(initial=0))
 
     moves = [move for move in ({j} for j in unsure) if shift(move) > 1]
     moves = moves or [move for move in (adjusted & {*unsure}, {*unsure} - adjusted) if move and shift(move) > 1]

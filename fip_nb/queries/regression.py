@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UPDATES', 'PENALTIES', 'NEWTON_STEPS', 'STEPS', 'SETTLED', 'SEPARATION', 'MOST_CROSSED', 'FOLDS', 'REPEATS',
            'MOST_ROWS', 'LEVEL_ROWS', 'RARE', 'MORE', 'shrink', 'coefficients', 'working', 'Regression', 'regress',
-           'deals', 'to_learn_from', 'CrossFit']
+           'deals', 'to_learn_from', 'undersampling', 'CrossFit']
 
 # %% ../../nbs/api/queries/21_regression.ipynb #7f1e0a2e
 from collections.abc import Sequence
@@ -127,9 +127,15 @@ def deals(treatment: np.ndarray, discrete: bool) -> int:
 def to_learn_from(shuffled: np.ndarray, levels: np.ndarray | None) -> np.ndarray:
     """The first of the `shuffled` rows, and the first of each of the treatment's `levels` if it has any."""
     is_taken = np.arange(len(shuffled)) < MOST_ROWS
-    for level in [] if levels is None else np.unique(levels):
-        is_taken[np.flatnonzero(levels[shuffled] == level)[:LEVEL_ROWS]] = True
+    if levels is not None:
+        for level in np.unique(levels):
+            is_taken[np.flatnonzero(levels[shuffled] == level)[:LEVEL_ROWS]] = True
     return shuffled[is_taken]
+
+
+def undersampling(indicators: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each level's share of the table over its share of `rows`."""
+    return indicators.mean(axis=0) / indicators[rows].mean(axis=0).clip(1 / len(rows))
 
 # %% ../../nbs/api/queries/21_regression.ipynb #ea9104e8
 class CrossFit:
@@ -140,31 +146,37 @@ class CrossFit:
     ) -> None:
         rng, self.shares, self.width, self.fits, self.folds = np.random.default_rng(seed), shares, y.shape[1], [], []
         self.centre, self.scale = y.mean(axis=0), np.where(y.std(axis=0), y.std(axis=0), 1)
+        self.corrections: list[np.ndarray | None] = []
+        indicators = y
         y = y[:, int(self.width == 2) :] if shares else (y - self.centre) / self.scale
         strata = x[:, 0] if treated and nominal[0] else shares * (y @ np.arange(1, y.shape[1] + 1))
-        for _ in range(deals(strata, nominal[0] if treated else shares)):
+        has_levels = nominal[0] if treated else shares
+        for _ in range(deals(strata, has_levels)):
             dealt = np.lexsort([rng.random(len(x)), strata])  # A rare level is spread evenly over the folds.
             for fold in (dealt[first::FOLDS] for first in range(FOLDS)):
                 others = rng.permutation(np.delete(np.arange(len(x)), fold))
-                rows = to_learn_from(others, strata if treated and nominal[0] else None)
+                rows = to_learn_from(others, strata if has_levels else None)
+                is_enriched = not treated and len(rows) > MOST_ROWS
+                self.corrections.append(undersampling(indicators, rows) if is_enriched else None)
                 fits = [regress(x[rows], nominal, one[rows], logistic=shares, treated=treated) for one in y.T]
                 self.fits.append(fits)
                 self.folds.append(fold)
         self.held_out = self(x, np.arange(len(x)))
 
-    def _predict(self, fits: list[Regression], x: np.ndarray) -> np.ndarray:
+    def _predict(self, fits: list[Regression], correction: np.ndarray | None, x: np.ndarray) -> np.ndarray:
         y = np.column_stack([fit(x) for fit in fits])
         if not self.shares:
             return y * self.scale + self.centre
         y = np.hstack([1 - y, y]) if len(fits) == 1 else y + 1e-300
+        y = y if correction is None else y * correction
         return y / y.sum(axis=1, keepdims=True)
 
     def __call__(self, x: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         """The mean of the fits. A row with a place in the table, rather than -1, gets those that left it out."""
         places = np.full(len(x), -1) if places is None else places
         total, count = np.zeros((len(x), self.width)), np.zeros((len(x), 1))
-        for fits, fold in zip(self.fits, self.folds):
+        for fits, correction, fold in zip(self.fits, self.corrections, self.folds):
             used = (places < 0) | np.isin(places, fold)
-            total[used] += self._predict(fits, x[used])
+            total[used] += self._predict(fits, correction, x[used])
             count[used] += 1
         return total / count
