@@ -6,7 +6,7 @@
 __all__ = ['Domain', 'ADDITIONS', 'ROUNDING', 'Numbers', 'Options', 'independent', 'triangular_factor', 'Data', 'moved',
            'outputs_of']
 
-# %% ../../nbs/api/learn/01_data.ipynb #1c00a2ec
+# %% ../../nbs/api/learn/01_data.ipynb #eff01d82
 import math
 from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
@@ -17,18 +17,19 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from .. import devices
+from .. import devices, seeds
 from ..scm.family import Categorical
 from ..scm.fixed_point import slot_ranges, total
 from ..scm.support import Continuum, Support
 from ..scm.terms import Term
 
-# %% ../../nbs/api/learn/01_data.ipynb #64905e28
+# %% ../../nbs/api/learn/01_data.ipynb #295bf8de
 @dataclass(frozen=True, eq=False)
 class Numbers:
     """A numeric column: its bounds, its possible values, and those on which rows pile up.
 
     `may_warp` is False, or `spread` is not None, where the user has decided that part of the mechanism.
+    `zero` is where the user's 0 lies in a positive column, and `is_guessed` marks bounds that were not declared.
     """
 
     lower: float = -math.inf
@@ -37,6 +38,13 @@ class Numbers:
     piles: tuple[float, ...] = ()
     may_warp: bool = True
     spread: bool | None = None
+    zero: float = -math.inf
+    is_guessed: bool = False
+
+    @property
+    def origin(self) -> float:
+        """The point from which a logarithm measures, if it is finite."""
+        return self.lower if self.lower > -math.inf else self.zero
 
     def slots(self, value: Tensor) -> Tensor:
         return value[:, None]
@@ -61,8 +69,8 @@ class Options:
         """A worker cannot move its caller's progress bar."""
         return vars(self) | {"on_step": Options.on_step}
 
-    def generator(self) -> Generator:
-        return torch.Generator().manual_seed(self.seed)
+    def generator(self, purpose: str, *counters: int) -> Generator:
+        return seeds.torch_stream(self.seed, purpose, *counters)
 
 # %% ../../nbs/api/learn/01_data.ipynb #52bd9698
 ROUNDING = 1e-12  # In standard deviations. A residual this small is the error of float64, not noise.
@@ -80,7 +88,7 @@ def triangular_factor(columns: Tensor) -> Tensor:
     """A small matrix on the CPU whose columns have the same inner products as these, once centred."""
     return torch.linalg.qr(columns - columns.mean(dim=0), mode="r")[1].cpu()
 
-# %% ../../nbs/api/learn/01_data.ipynb #c182c3a5
+# %% ../../nbs/api/learn/01_data.ipynb #f6d9c44b
 @dataclass(frozen=True, eq=False)
 class Data:
     """A float64 table `x` in causal order, with its rows in random order.
@@ -111,7 +119,9 @@ class Data:
         return replace(self, x=self.x.T[:, rows].contiguous().T, counts=counts, filled=filled, rows=places[rows])
 
     def shuffled(self) -> "Data":
-        return replace(self.take(torch.randperm(len(self), generator=self.options.generator())), rows=slice(None))
+        return replace(
+            self.take(torch.randperm(len(self), generator=self.options.generator("shuffle"))), rows=slice(None)
+        )
 
     def counting(self, variable: int) -> "Data":
         """The rows that count for `variable`."""

@@ -14,7 +14,7 @@ from .smoother import Smoother
 from ..scm.family import Parameters
 from ..scm.fixed_point import FixedPoint, Mechanism
 
-# %% ../../nbs/api/learn/13_edges.ipynb #e84cc181
+# %% ../../nbs/api/learn/13_edges.ipynb #2fa01ca1
 SCORE_ROWS, NOISELESS_SCORE = 2000, 1e6  # The score of an edge into a variable that has no noise.
 
 
@@ -25,7 +25,7 @@ def _without_own_variation(data: Data, cause: int, others: list[int]) -> Tensor:
     if isinstance(domain := data.domains[cause], Numbers):
         return predicted
     chances = torch.cat([1 - predicted.sum(dim=1, keepdim=True), predicted], dim=1).clamp(min=0).cpu()
-    return domain.slots(torch.multinomial(chances, 1, generator=data.options.generator())[:, 0]).to(own)
+    return domain.slots(torch.multinomial(chances, 1, generator=data.options.generator("edge scores"))[:, 0]).to(own)
 
 
 def _squared_scores(data: Data, mechanism: Mechanism) -> Tensor:

@@ -9,7 +9,7 @@ __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN', 'LABEL_DI
            'log_size', 'Leftover', 'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents',
            'is_straight', 'with_twins', 'grow', 'challenge', 'find_parents', 'find_graph']
 
-# %% ../../nbs/api/learn/05_search.ipynb #f4c7f98d
+# %% ../../nbs/api/learn/05_search.ipynb #ef69762f
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
