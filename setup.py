@@ -19,8 +19,9 @@ setup(
     license=settings["license"],
     keywords=settings["keywords"].split(),
     python_requires=f">={settings['min_python']}",
-    packages=find_packages(include=["fip_nb*"]),
-    package_data={"fip_nb.order": ["*.safetensors"]},
+    # The studies only make the site's pages, and run in a checkout.
+    packages=find_packages(include=["fip_nb*"], exclude=["fip_nb.studies"]),
+    package_data={"fip_nb.order": ["*.safetensors"], "fip_nb.datasets": ["*.csv"]},
     install_requires=settings["requirements"].split(),
     extras_require={
         "dev": settings["dev_requirements"].split(),

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from fip_nb.attention import dag_attention
     from fip_nb.estimator.fip import FiP
     from fip_nb.estimator.infer_order import infer_order
-    from fip_nb.knowledge import Knowledge
     from fip_nb.table import TableWarning
+    from fip_nb.table.knowledge import Knowledge
 
 # %% ../nbs/api/00_fip_nb.ipynb #2c735dd1
 __doc__ = "Causal generative models of tables. Start with `FiP().fit(table)`."  # nbdev writes the version above it.

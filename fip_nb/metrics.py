@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
-from . import seeds
+from .runtime import seeds
 from .simulate.scm import SCM, Seed
 
 # %% ../nbs/api/23_metrics.ipynb #70b8d026

@@ -20,8 +20,8 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 from scipy.spatial import KDTree
 
-from .layout import FONT, Edge, Layout, lay_out
 from .order.undecidable import DOUBTFUL
+from .show.layout import FONT, Edge, Layout, lay_out
 from .table.messages import find_labels
 
 # %% ../nbs/api/22_plot.ipynb #c7463547

@@ -7,7 +7,8 @@ import torch
 from pandas.testing import assert_frame_equal
 from pretend_card import CARD, installed
 
-from fip_nb import FiP, devices, infer_order
+from fip_nb import FiP, infer_order
+from fip_nb.runtime import devices
 from fip_nb.simulate import random_scm
 
 QUICK = {"progress": False, "effort": 0.05}

@@ -126,7 +126,7 @@ def installed():
     """Make this the card that fip_nb finds, and count the operations that it runs, by name."""
     operations.clear()
     with (
-        patch("fip_nb.devices.card", return_value=CARD),
+        patch("fip_nb.runtime.devices.card", return_value=CARD),
         patch("torch.optim.adam._device_dtype_check_for_fused"),
         Operators(),
         Literals(),

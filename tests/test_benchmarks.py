@@ -15,7 +15,7 @@ import torch
 from fip_nb import datasets
 from fip_nb.benchmarks import METHODS, SUITES, Answer, Method, Problem, isolation, load_results, run
 from fip_nb.benchmarks.__main__ import main
-from fip_nb.benchmarks.report import collect, table
+from fip_nb.studies.report import collect, table
 
 
 @pytest.fixture

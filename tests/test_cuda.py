@@ -4,7 +4,8 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-from fip_nb import FiP, devices
+from fip_nb import FiP
+from fip_nb.runtime import devices
 from fip_nb.simulate import named_scm
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]

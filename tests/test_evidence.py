@@ -52,7 +52,7 @@ def test_given_combines_with_do_and_takes_a_range(model):
 
 @pytest.mark.filterwarnings("ignore:.*far outside")
 def test_rare_or_bad_evidence_is_named(model, monkeypatch):
-    monkeypatch.setattr("fip_nb.queries.evidence.MOST_CELLS", 500_000)
+    monkeypatch.setattr("fip_nb.scm.evidence.MOST_CELLS", 500_000)
     with pytest.warns(TableWarning, match="too rare"):
         model.sample(1000, given={"d": 9.0})
     for given, word in [({"e": 1}, "lacks"), ({"a": np.nan}, "`given`"), ({"a": lambda a: a > 99}, "No generated row")]:
@@ -132,7 +132,7 @@ def test_gaps_that_depend_on_an_effect_bias_only_the_dropped_rows(tmp_path):
 
 def test_a_large_sample_is_drawn_in_blocks(model, monkeypatch):
     """Tensors are not traced, but each block's are as small as its decoded arrays, which are."""
-    monkeypatch.setattr("fip_nb.estimator.fitted.BLOCK_CELLS", 40_000)
+    monkeypatch.setattr("fip_nb.table.model.BLOCK_CELLS", 40_000)
     tracemalloc.start()
     sample = model.sample(205_000, do={"a": 0.1}, random_state=0)
     peak = tracemalloc.get_traced_memory()[1]

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from fip_nb import FiP, Knowledge, TableWarning
-from fip_nb.benchmarks.experiments import simulated_study
 from fip_nb.estimator.resampling import half_study
 from fip_nb.metrics import f1
+from fip_nb.studies.experiments import simulated_study
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.TableWarning")
 

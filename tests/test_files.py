@@ -11,7 +11,8 @@ import safetensors.torch
 import torch
 from safetensors import safe_open
 
-from fip_nb import FiP, files
+from fip_nb import FiP
+from fip_nb.runtime import files
 
 RELEASED = Path(__file__).parent / "models/format_1.fip"
 TENSORS = {"a": torch.arange(3.0), "b": torch.tensor(True), "empty": torch.ones(0, 2), "c": torch.ones(1, 1).bfloat16()}

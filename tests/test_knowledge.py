@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from fip_nb.knowledge import Constraints, Knowledge, graph_constraints, order_constraints
+from fip_nb.table.knowledge import Constraints, Knowledge, graph_constraints, order_constraints
 
 LABELS = ["age", "sex", "bmi", "bp"]
 

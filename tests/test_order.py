@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from fip_nb import FiP, Knowledge, datasets, infer_order
-from fip_nb.benchmarks.known_pairs import known_pairs, share_in_order
 from fip_nb.order.model import load_order_model
 from fip_nb.order.network import FAMILIES
 from fip_nb.order.oracle import Oracle
 from fip_nb.order.peeling import peel
 from fip_nb.simulate import random_scm
+from fip_nb.studies.known_pairs import known_pairs, share_in_order
 
 MODELS, N = Path(__file__).parent / "models", 3000
 

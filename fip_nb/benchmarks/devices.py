@@ -15,9 +15,10 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from .. import FiP, devices
+from .. import FiP
+from .cases import Case, read_study, run_study
 from .kernel.run import file_name, kernel_digest
-from .studies import Case, read_study, run_study
+from ..runtime import devices
 from ..simulate import random_scm
 
 # %% ../../nbs/api/benchmarks/30_devices.ipynb #1617022a

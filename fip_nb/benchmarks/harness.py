@@ -24,7 +24,7 @@ from .methods import Method
 from .results import Record, append, forget, provenance, read
 from .suites import METHODS, SUITES, pair, schedule, shrink
 from .tasks import REAL, Answer, Problem, Task, evaluate
-from ..jobs import results_of
+from ..runtime.jobs import results_of
 
 # %% ../../nbs/api/benchmarks/07_harness.ipynb #74e0eae1
 MethodLike = str | Method | Callable[[Problem], Answer]

@@ -15,14 +15,15 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
-from .. import seeds
-from . import blame, stages, suspects
+from . import stages
 from .effect_questions import _Asking
-from .fitted import NEEDS_ROWS, Fitted
-from ..queries import blame_pictures
-from ..queries.changes import FEWEST_ROWS
-from ..queries.walks import Outcome
+from ..explain import blame, suspects
+from ..explain.changes import FEWEST_ROWS
+from ..explain.walks import Outcome
+from ..runtime import seeds
+from ..show import causes as blame_pictures
 from ..table.messages import listing, warn
+from ..table.model import NEEDS_ROWS, Fitted
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b62c222
 def _generator(random_state: Any, purpose: str) -> torch.Generator:

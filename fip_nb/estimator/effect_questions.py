@@ -14,13 +14,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from . import effects, fitted, model_effects, randomised, stages
-from ..queries import mediation, overlap, pictures, questions, row_effects, sensitivity
-from ..queries.adjustment import adjust
-from ..queries.contrasts import DIFFERENCE
-from ..queries.directions import why_no_path
-from ..queries.records import Records, as_frame, outcome_lines
+from ..effects import answers as effects
+from ..effects import mediation, overlap, questions, row_effects, sensitivity
+from ..effects import simulation as model_effects
+from ..effects import trials as randomised
+from ..effects.adjustment import adjust
+from ..effects.directions import why_no_path
+from ..effects.estimate import DIFFERENCE
+from ..effects.records import Records, as_frame, outcome_lines
+from . import stages
+from ..show import effects as pictures
 from ..table import Column, warn
+from ..table import model as fitted
 from ..table.frames import as_pandas
 
 # %% ../../nbs/api/estimator/09_effect_questions.ipynb #802e6614

@@ -20,15 +20,21 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from .. import devices, files
-from . import diagnostics, doubts, equations, fitted, gaps, ordering, report, resampling, seeing, stages
+from . import resampling, stages
 from .cause_questions import _CauseQuestions
 from .effect_questions import _EffectQuestions
-from .experiments import less_unruly, warn_of_experiments
 from .restoring import restored
-from .withholding import withheld
-from ..knowledge import Knowledge
+from ..experiments.disputes import less_unruly, warn_of_experiments
+from ..explain import diagnostics, doubts, equations
+from ..learn import gaps
+from ..learn.withholding import withheld
+from ..order import ordering
 from ..plot import draw_graph
+from ..runtime import devices, files
+from ..show import summary as report
+from ..table import model as fitted
+from ..table import seeing
+from ..table.knowledge import Knowledge
 
 # %% ../../nbs/api/estimator/07_fip.ipynb #761715d0
 Estimator = TypeVar("Estimator")

@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from .. import files
-from . import ordering, stages
+from . import stages
 from .fip import FiP
-from ..knowledge import Knowledge
+from ..order import ordering
 from ..order.undecidable import linear_graph
+from ..runtime import files
+from ..table.knowledge import Knowledge
 
 # %% ../../nbs/api/estimator/08_infer_order.ipynb #37d0d76c
 @stages.plain_torch()

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .. import seeds
-from .experiments import halved
-from .fitted import Fitted, Study
 from .stages import Settings, as_count, find_order, fit_graph, fit_order, search_graph
-from ..jobs import results_of
+from ..experiments.disputes import halved
+from ..runtime import seeds
+from ..runtime.jobs import results_of
 from ..table import minimum_rows
+from ..table.model import Fitted, Study
 
 # %% ../../nbs/api/estimator/03_resampling.ipynb #875aa004
 def half_study(fitted: Fitted, number: int) -> tuple[Study, Settings]:

@@ -11,12 +11,13 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from . import gaps, stages
-from .fitted import FINGERPRINT_TOLERANCE, Fitted, Study
+from . import stages
+from ..learn import gaps
 from ..table import Column, TableWarning
 from ..table.column import WITHHELD
 from ..table.frames import as_pandas, labelled
 from ..table.messages import listing
+from ..table.model import FINGERPRINT_TOLERANCE, Fitted, Study
 from ..table.read import _as_table
 from ..table.schema import _match
 

@@ -19,19 +19,19 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .. import devices, seeds
-from .experiments import graph_of, judged, pooled, with_experiments
-from .fitted import Fitted, Ordering, Settings, Study, Whole
-from .ordering import order_of, tempered
-from ..knowledge import Constraints, Knowledge, graph_constraints, order_constraints
+from ..experiments.disputes import graph_of, judged, pooled, with_experiments
 from ..learn.data import ADDITIONS, Data, Options
 from ..learn.edges import edge_scores
 from ..learn.first_guess import first_guess
 from ..learn.mechanisms import fit_mechanisms
-from ..learn.paper import THRESHOLD, fit_paper
 from ..learn.search import find_graph
+from ..order.ordering import order_of, tempered
+from ..paper.recipe import THRESHOLD, fit_paper
+from ..runtime import devices, seeds
 from ..table import Schema
 from ..table.experiments import describe_with, read_experiments
+from ..table.knowledge import Constraints, Knowledge, graph_constraints, order_constraints
+from ..table.model import Fitted, Ordering, Settings, Study, Whole
 from ..table.read import read_whole
 from ..table.subsample import rare_rows
 

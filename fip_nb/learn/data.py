@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from .. import devices, seeds
+from ..runtime import devices, seeds
 from ..scm.family import Categorical
 from ..scm.fixed_point import slot_ranges, total
 from ..scm.support import Continuum, Support

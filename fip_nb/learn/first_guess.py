@@ -13,8 +13,8 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from .data import Domain, Numbers
-from .lines import logistic, with_intercept
 from ..scm.support import Continuum
+from ..stats.linear import logistic, with_intercept
 
 # %% ../../nbs/api/learn/15_first_guess.ipynb #424fd626
 DONORS, CHAINS = 10, 12  # A donor is one of the ten nearest, and every column is visited twelve times.

@@ -19,11 +19,11 @@ from torch.nn.functional import one_hot, pad
 from torch.special import ndtri
 
 from .data import ROUNDING, Data, Numbers, independent, moved, outputs_of, triangular_factor
-from .independence import Residual, chi_squared, dependence, features, look, times
-from .lines import critical, eliminate, least_squares, logistic, with_intercept
 from .responses import Amounts, Choices, Response
 from .smoother import Smoother, orthonormal, views
 from ..scm.terms import Bend, Corner, Line, Products, Table, Term
+from ..stats.independence import Residual, chi_squared, dependence, features, look, times
+from ..stats.linear import critical, eliminate, least_squares, logistic, with_intercept
 
 # %% ../../nbs/api/learn/07_forms.ipynb #be6d8082
 Terms = tuple[Term, ...]

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from .data import Data
-from .independence import Residual, as_residual, label_residual
-from .lines import LOGIT_RIDGE, least_squares, logistic
+from ..stats.independence import Residual, as_residual, label_residual
+from ..stats.linear import LOGIT_RIDGE, least_squares, logistic
 
 # %% ../../nbs/api/learn/06_responses.ipynb #950797e4
 @dataclass(frozen=True, eq=False)

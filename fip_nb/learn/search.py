@@ -19,9 +19,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..jobs import shared_out
 from .data import ROUNDING, Data, Numbers
-from fip_nb.learn.independence import (
+from .smoother import Smoother, Tuning, is_heavy, smoother, tune, views
+from ..runtime.jobs import shared_out
+from fip_nb.stats.independence import (
     Dependence,
     Residual,
     as_residual,
@@ -31,8 +32,7 @@ from fip_nb.learn.independence import (
     looks,
     times,
 )
-from .lines import critical, eliminate
-from .smoother import Smoother, Tuning, is_heavy, smoother, tune, views
+from ..stats.linear import critical, eliminate
 
 # %% ../../nbs/api/learn/05_search.ipynb #0781a7d1
 def edge_rate(d: int) -> float:

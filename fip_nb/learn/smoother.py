@@ -16,10 +16,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from .. import seeds
-from ..basis import expand, standardize
 from .data import Data, Numbers
-from .lines import with_intercept
+from ..runtime import seeds
+from ..stats.basis import expand, standardize
+from ..stats.linear import with_intercept
 
 # %% ../../nbs/api/learn/03_smoother.ipynb #b1917e99
 HEAVY_KURTOSIS = 8.0  # Above the Laplace distribution's 6, at which least squares still does well.

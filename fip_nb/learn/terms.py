@@ -15,17 +15,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .. import seeds
 from . import forms
 from .data import Data, Numbers, outputs_of
 from .forms import Terms, has_structure, on_device
-from .lines import with_intercept
 from .responses import Amounts, Choices
 from .search import Search, find_parents
 from .smoother import smoother, tune
 from .training import Classify, Match, Objective, Trainer
+from ..runtime import seeds
 from ..scm.terms import Corner, Curve, Line, Products
 from ..scm.transformer import CausalTransformer, predict
+from ..stats.linear import with_intercept
 
 # %% ../../nbs/api/learn/09_terms.ipynb #deabbf04
 CROWDED_SLOTS, CROWDED_ROWS = 8, 200  # Parents crowd a fit when they have this many slots, with fewer rows for each.

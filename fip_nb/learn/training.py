@@ -16,10 +16,10 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import pad
 
-from .. import devices
-from ..jobs import shared_out
 from .data import Options
 from .optimiser import Soap
+from ..runtime import devices
+from ..runtime.jobs import shared_out
 from ..scm.transformer import CausalTransformer, predict
 
 # %% ../../nbs/api/learn/08_training.ipynb #b99b6529

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import files
 from .blend import Blend
 from .network import LeafNetwork, new_network, statistic_names
+from ..runtime import files
 
 # %% ../../nbs/api/order/09_model.ipynb #478f64f5
 @dataclass

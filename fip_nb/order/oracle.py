@@ -13,13 +13,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .. import seeds
-from ..basis import keep_varying, standardize
 from .blend import all_inward, dependence, directions, signs_of_fit, trust
 from .model import OrderModel
 from .network import FAMILIES, LeafNetwork
 from .rules import faint_columns
 from .statistics import Named
+from ..runtime import seeds
+from ..stats.basis import keep_varying, standardize
 
 # %% ../../nbs/api/order/11_oracle.ipynb #ffda1824
 CHUNK_ROWS, MOST_CHUNKS, MOST_COLUMN_CHUNKS = 10_000, 5, 250

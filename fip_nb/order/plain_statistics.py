@@ -11,9 +11,9 @@ import math
 import torch
 from torch import Tensor
 
-from .. import seeds
-from ..basis import expand, keep_varying, standardize
 from .shapes import column_shape, pair_shapes, unit
+from ..runtime import seeds
+from ..stats.basis import expand, keep_varying, standardize
 
 # %% ../../nbs/api/order/08_plain_statistics.ipynb #17af1052
 THIRDS = 6  # How many of a column's closest neighbours serve as the third column.

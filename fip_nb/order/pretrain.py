@@ -21,10 +21,10 @@ from torch import Tensor, distributed, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import tqdm
 
-from .. import files
 from .dtoe import step_loss, walk
 from .model import OrderModel, load_order_model, save_order_model
 from .network import FAMILIES, LeafNetwork, new_network
+from ..runtime import files
 
 # %% ../../nbs/api/order/06_pretrain.ipynb #45420058
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from scipy.stats import chi2
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from .. import seeds
-from ..basis import keep_varying, standardize
+from ..runtime import seeds
+from ..stats.basis import keep_varying, standardize
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ref05
 def _residuals(table: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..basis import BASIS_SIZE, expand, standardize
 from .shapes import unit
+from ..stats.basis import BASIS_SIZE, expand, standardize
 
 # %% ../../nbs/api/order/01_statistics.ipynb #218cc484
 def dual_basis(factor: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:

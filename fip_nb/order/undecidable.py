@@ -11,8 +11,8 @@ import torch
 from scipy.stats import chi2, jarque_bera
 from torch import Tensor
 
-from ..basis import expand, standardize
 from .shapes import orthonormal_curves, unit
+from ..stats.basis import expand, standardize
 
 # %% ../../nbs/api/order/12_undecidable.ipynb #cdbf3267
 def reversible(graph: Tensor, settled: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .. import files
+from ..runtime import files
 from .family import Categorical
 from .fixed_point import FixedPoint, Mechanism, slot_ranges
 from .numeric import Numeric, Scale

@@ -12,7 +12,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .. import files
+from ..runtime import files
 from . import family, fixed_point, numeric, piled, polyline, support, terms
 from .transformer import CausalTransformer, PaperTransformer, Transformer
 

@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import seeds
+from ..runtime import seeds
 from .codes import check_codes
 from .column import Column, as_floats, holds_numbers, is_missing, plain
 from .describe import describe_column

@@ -9,7 +9,7 @@ __all__ = ['MANY_REPEATS', 'FEWEST_DISTINCT', 'warn_of_repeats']
 import numpy as np
 import pandas as pd
 
-from .. import seeds
+from ..runtime import seeds
 from .messages import warn
 
 # %% ../../nbs/api/table/11_repeats.ipynb #89cb6778

@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from .. import seeds
+from ..runtime import seeds
 from .column import Column
 
 # %% ../../nbs/api/table/14_subsample.ipynb #4c0ca5f6

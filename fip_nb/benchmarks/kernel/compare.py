@@ -18,7 +18,7 @@ from torch import Tensor
 
 from .meters import conditions, device_seconds, peak_bytes, seconds_per_call
 from .methods import COMPILED, Workload, both_passes, contender, training_step
-from ...devices import Replayed
+from ...runtime.devices import Replayed
 
 # %% ../../../nbs/api/benchmarks/kernel/07_compare.ipynb #d3f98cdf
 def _error(results: tuple[Tensor, ...], work: Workload, tensors: list[Tensor]) -> float:

@@ -19,8 +19,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ...attention import op
 from .meters import conditions, peak_bytes, seconds_per_call
 from .methods import LEARNER_BATCH, Workload, both_passes, contender, training_step
-from ...devices import CPU
 from ...learn.training import keep_best
+from ...runtime.devices import CPU
 from ...scm.transformer import predict
 
 # %% ../../../nbs/api/benchmarks/kernel/06_costs.ipynb #89416815
