@@ -1,6 +1,7 @@
 """Effects, end to end: each test is a table whose right answer is known."""
 
 import pickle
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -201,7 +202,6 @@ def test_a_subgroup_with_no_treated_rows_has_no_finite_interval():
 
 
 @pytest.mark.filterwarnings("ignore:This answer hangs on")
-@pytest.mark.filterwarnings("ignore:This answer hangs on")
 def test_skewed_outcomes_keep_their_means():
     rng = np.random.default_rng(0)
     t = rng.integers(2, size=3000)
@@ -211,7 +211,9 @@ def test_skewed_outcomes_keep_their_means():
         rng.gamma(4, 25, 3000) + (rng.random(3000) < 0.015 * t) * rng.uniform(2e4, 4e4, 3000),
     ):
         table = pd.DataFrame({"t": t, "y": y})
-        effect = fit(table).effect("y", ON, OFF).effect["y"]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "This answer hangs on")
+            effect = fit(table).effect("y", ON, OFF).effect["y"]
         assert effect == pytest.approx(table.groupby("t").y.mean().diff()[1], rel=0.01)
 
 
@@ -330,14 +332,14 @@ def test_risks_are_averaged_over_the_real_covariates():
 
 
 @pytest.mark.filterwarnings("ignore:This answer hangs on", "ignore:Some cells of the table")
-@pytest.mark.filterwarnings("ignore:This answer hangs on", "ignore:Some cells of the table")
 def test_one_huge_outcome_leaves_the_other_rows_alone(table):
     table = table[["x", "sex", "t", "y"]].assign(y=lambda rows: rows.y.mask(rows.index == 0, 900))
-    model = fit(table, order=list(table))
-    effects = model.row_effects("y", ON, OFF, rows=table)
+    with pytest.warns(TableWarning, match="'y' is 900.0 in row 0|hangs on 1 of"):
+        model = fit(table, order=list(table))
+        effects, average = model.row_effects("y", ON, OFF, rows=table), model.effect("y", ON, OFF).effect["y"]
+        assert pickle.loads(pickle.dumps(model)).row_effects("y", ON, OFF, rows=table).equals(effects)
     assert (effects - truth(table)).std() < 0.35
-    assert effects.mean() == pytest.approx(model.effect("y", ON, OFF).effect["y"], abs=0.6)
-    assert pickle.loads(pickle.dumps(model)).row_effects("y", ON, OFF, rows=table).equals(effects)
+    assert effects.mean() == pytest.approx(average, abs=0.6)
 
 
 def test_coins_and_gaussian_noise_from_the_table_alone():

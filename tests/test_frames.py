@@ -29,7 +29,6 @@ def with_views(table):
     return table.assign(ward=pd.arrays.ArrowExtensionArray(views))
 
 
-@pytest.mark.filterwarnings("ignore:The table does not settle")
 @pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.table, with_views])
 def test_other_frames_give_what_pandas_gives(table, convert):
     model, expected = fit(convert(table)), fit(table)
@@ -38,7 +37,8 @@ def test_other_frames_give_what_pandas_gives(table, convert):
     assert_frame_equal(answer, expected.counterfactual(table, do={"dose": 0.0}))
     question = "response", {"ward": "east"}, {"ward": "west"}
     for ask in (FiP.effect, FiP.row_effects):
-        np.testing.assert_allclose(ask(model, *question, rows=convert(table)), ask(expected, *question, rows=table))
+        with pytest.warns(TableWarning, match="does not settle the direction"):
+            np.testing.assert_allclose(ask(model, *question, rows=convert(table)), ask(expected, *question, rows=table))
 
 
 @pytest.mark.parametrize(

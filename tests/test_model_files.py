@@ -8,12 +8,14 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from fip_nb import FiP
+from fip_nb import FiP, TableWarning
 
 MODELS = Path(__file__).parent / "models"
 # A cause and an effect in each file.
 PAIRS = {"format_1": ("dose", "level"), "format_1_bounds": ("x", "amount"), "format_2": ("dose", "balance")}
 pytestmark = pytest.mark.filterwarnings("ignore::fip_nb.TableWarning")
+STUDY = json.loads((MODELS / "format_2_study.json").read_text())
+QUESTION = "y", {"t": 1}, {"t": 0}
 
 
 def opened(name):
@@ -47,3 +49,21 @@ def test_every_method_works_on_a_file(name, tmp_path):
     assert_frame_equal(again.counterfactual(rows, {cause: high}), model.counterfactual(rows, {cause: high}))
     model.save(tmp_path / "bare.fip")
     assert len(FiP.load(tmp_path / "bare.fip").sample(20)) == 20
+
+
+def test_a_file_with_gaps_and_an_experiment_gives_its_recorded_effects():
+    model, expected = FiP.load(MODELS / "format_2_study.fip"), STUDY["format_2_study"]
+    np.testing.assert_allclose(model.effect(*QUESTION, interval=True).iloc[0], expected["effect"], rtol=1e-9)
+    simulated = model.effect("y", {"x": lambda x: x + 1})
+    np.testing.assert_allclose(simulated.effect, expected["shift"], rtol=0.02)
+
+
+def test_an_old_file_without_rows_says_so_and_takes_them_back():
+    with pytest.warns(TableWarning, match="table=table.*simulated"):
+        answer = FiP.load(MODELS / "format_2_bare.fip").effect(*QUESTION)
+    np.testing.assert_allclose(answer.effect, STUDY["format_2_bare"]["effect"], rtol=1e-9)
+    table, experiments = pd.DataFrame(STUDY["table"]), [(pd.DataFrame(STUDY["experiment"]), ["t"])]
+    answer = FiP.load(MODELS / "format_2_bare.fip", table=table, experiments=experiments).effect(*QUESTION)
+    whole = FiP.load(MODELS / "format_2_study.fip").effect(*QUESTION, interval=True)
+    assert answer.attrs["method"] == whole.attrs["method"] and answer.attrs["rows"] == whole.attrs["rows"]
+    assert answer.effect["y"] == pytest.approx(whole.effect["y"], abs=whole.standard_error["y"])

@@ -11,7 +11,7 @@ jobs:
       FIP_DATA_HOME: ${{ github.workspace }}/../data
       TORCH: torch --index-url https://download.pytorch.org/whl/cpu
       OLDEST_TORCH: torch==2.6 --index-url https://download.pytorch.org/whl/cpu
-      PINS: triton==3.6.0 distributed ray
+      PINS: triton==3.6.0 distributed ray==2.61.0
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -60,6 +60,10 @@ def restored(fitted: Fitted, table: Any, experiments: Any) -> Fitted:
     """`fitted` with the rows of `table` and `experiments`, if they are its own."""
     old = fitted.study
     new = _read_again(fitted, table, experiments)
+    is_unrecorded = old.rows is None and old.fingerprint is None  # An old file without rows omits `missing`.
+    if is_unrecorded and not all(map(_is_same, old.schema.columns, new.schema.columns)):
+        using_gaps = replace(old, reading={**old.reading, "missing": "use"})
+        new = _read_again(replace(fitted, study=using_gaps), table, experiments)
     if [each.targets for each in new.experiments] != [each.targets for each in old.experiments]:
         targets = [[old.columns[j].label for j in each.targets] for each in old.experiments]
         raise ValueError(f"`experiments` must be those that the model was fitted with, whose targets were {targets}.")
@@ -68,9 +72,9 @@ def restored(fitted: Fitted, table: Any, experiments: Any) -> Fitted:
         return replace(fitted, study=replace(old, whole=new.whole))
     judged = tuple(each._replace(rows=own.rows) for each, own in zip(old.experiments, new.experiments))
     study = replace(new, spreads=old.spreads, experiments=judged)
-    if old.fingerprint is None:
-        return replace(fitted, study=replace(study, schema=old.schema))
     study = gaps.with_gaps_drawn(study, fitted.settings, fitted.ordering)
+    if is_unrecorded:
+        return replace(fitted, study=replace(study, schema=old.schema))
     if fitted.settings["preset"] == "paper":
         return replace(fitted, study=study)
     scm = stages.fit_graph(study, fitted.settings, fitted.ordering, fitted.graph, fitted.scores).scm
