@@ -201,7 +201,6 @@ def test_a_subgroup_with_no_treated_rows_has_no_finite_interval():
     assert np.isinf(answer.upper[0]) and answer.upper[1] < 0.5
 
 
-@pytest.mark.filterwarnings("ignore:This answer hangs on")
 def test_skewed_outcomes_keep_their_means():
     rng = np.random.default_rng(0)
     t = rng.integers(2, size=3000)
@@ -331,7 +330,6 @@ def test_risks_are_averaged_over_the_real_covariates():
     assert np.allclose(risks[1::2], [0.185, 0.188], atol=0.006)
 
 
-@pytest.mark.filterwarnings("ignore:This answer hangs on", "ignore:Some cells of the table")
 def test_one_huge_outcome_leaves_the_other_rows_alone(table):
     table = table[["x", "sex", "t", "y"]].assign(y=lambda rows: rows.y.mask(rows.index == 0, 900))
     with pytest.warns(TableWarning, match="'y' is 900.0 in row 0|hangs on 1 of"):
