@@ -1,5 +1,7 @@
 """No row leaves an answer unless the user asks, and no guess about a column changes one."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,16 @@ def test_a_rare_prize_is_data(n):
     assert effect(model) == pytest.approx(difference(table), rel=0.02) and difference(table) > 20
     assert model.sample(400_000, random_state=0).y.mean() == pytest.approx(table.y.mean(), rel=0.15)
     assert effect(fit(table, outliers="drop")) == pytest.approx(0, abs=1)
+
+
+def test_a_prize_keeps_its_value_and_its_odds_in_a_file(tmp_path):
+    rng, n = np.random.default_rng(0), 20_000
+    t = rng.integers(2, size=n)
+    table = pd.DataFrame({"t": t, "y": np.where(rng.random(n) < 0.001 + 0.008 * t, 5000, rng.gamma(2, 5, n))})
+    fit(table).save(tmp_path / "model.fip")
+    model = FiP.load(tmp_path / "model.fip")
+    assert sampled_effect(model) == pytest.approx(difference(table), rel=0.08)
+    assert set(model.sample(n, random_state=0).query("y > 500").y) == {5000}
 
 
 def test_one_wild_cell_stays_in_the_answer_which_names_it():
@@ -151,6 +163,16 @@ def test_a_guessed_bound_does_not_cap_an_intervention(low, high, dose, unit):
     assert table.y.between(0, unit).all()
     for rows in (model.sample(2000, do={"x": dose}, random_state=0), model.counterfactual(table, {"x": dose})):
         assert rows.y.mean() == pytest.approx(unit * dose, rel=0.03)
+
+
+@pytest.mark.parametrize("decimals, growth", [(2, 0), (3, 0.01), (12, 0.01)])
+def test_nor_does_it_with_rounding_or_uneven_noise_or_in_a_file(decimals, growth, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.05, 0.93, 2000)
+    model = fit(pd.DataFrame({"x": x, "y": (x + rng.normal(0, 0.004 + growth * x / 2)).round(decimals)}))
+    model.save(tmp_path / "model.fip")
+    for each, dose in itertools.product([model, FiP.load(tmp_path / "model.fip")], [-0.2, 1.2]):
+        assert each.sample(2000, do={"x": dose}, random_state=0).y.mean() == pytest.approx(dose, abs=0.03)
 
 
 def test_a_share_that_piles_at_its_bound_keeps_it():

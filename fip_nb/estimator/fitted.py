@@ -60,7 +60,8 @@ def domain_of(column: Column, spread: bool | None) -> Domain:
         support = Grid(values, step, *column.standardize(column.ends))
     spread = False if column.is_additive and spread is None else spread
     zero = column.standardize([0])[0] if column.seen[0] > 0 else -math.inf
-    piles, is_guessed = column.standardize(column.piles), not column.bounds_declared
+    piles = column.standardize(column.piles)
+    is_guessed = not column.bounds_declared and column.declared not in ("count", "scale")
     return Numbers(*column.encoded_bounds, support, piles, not column.is_additive, spread, zero, is_guessed)
 
 # %% ../../nbs/api/estimator/01_fitted.ipynb #b28af30b

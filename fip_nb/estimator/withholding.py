@@ -145,7 +145,9 @@ LOG_MARGIN = 8.0  # A log scale reaches this many times beyond the stand-ins, to
 def withheld_scale(scale: Scale, domain: Numbers, cells: Cells, values: Tensor) -> Scale:
     """`scale`, made again for the stand-ins `values`."""
     is_free = scale.limits == Limits() and scale.support == Continuum()
-    plain = Scale() if is_free else plain_scale(domain, values)
+    is_open_below = scale.limits.lower == scale.support.lowest == -math.inf
+    is_open_above = scale.limits.upper == scale.support.highest == math.inf
+    plain = Scale() if is_free else plain_scale(domain.opened(is_open_below, is_open_above), values)
     if scale.name == "log":
         zero = float(scale.warp.ys[0] - scale.warp.xs[0].exp())
         sizes = values[values > zero] - zero

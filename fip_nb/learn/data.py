@@ -46,6 +46,16 @@ class Numbers:
         """The point from which a logarithm measures, if it is finite."""
         return self.lower if self.lower > -math.inf else self.zero
 
+    def opened(self, below: bool, above: bool) -> "Numbers":
+        """This domain with no end `below`, or none `above`."""
+        support = replace(
+            self.support,
+            lowest=-math.inf if below else self.support.lowest,
+            highest=math.inf if above else self.support.highest,
+        )
+        lower = -math.inf if below else self.lower
+        return replace(self, lower=lower, upper=math.inf if above else self.upper, support=support)
+
     def slots(self, value: Tensor) -> Tensor:
         return value[:, None]
 

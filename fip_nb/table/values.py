@@ -34,10 +34,12 @@ def find_step(distinct: np.ndarray) -> tuple[float, int | None]:
 PILE_ROWS, PILE_SHARE, PILE_HEIGHT, MOST_PILES = 5, 0.01, 5, 3  # Five times as high as the two values on each side.
 
 
-def find_piles(counts: np.ndarray) -> np.ndarray:
-    """Which of the distinct values with these `counts` are piles. At least three values are left over."""
+def find_piles(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which of the sorted `distinct` values with these `counts` are piles. At least three values are left over."""
+    is_common = counts >= PILE_SHARE * counts.sum()
+    is_common[[0, -1]] |= np.diff(distinct)[[0, -1]] > (distinct[-1] - distinct[0]) / 2
     around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 2), 5)[:, [0, 1, 3, 4]].max(axis=1)
-    is_pile = (counts >= max(PILE_ROWS, PILE_SHARE * counts.sum())) & (counts >= PILE_HEIGHT * around)
+    is_pile = is_common & (counts >= PILE_ROWS) & (counts >= PILE_HEIGHT * around)
     highest = np.argsort(-counts * is_pile, kind="stable")[: max(0, min(MOST_PILES, len(counts) - 3))]
     return is_pile & np.isin(np.arange(len(counts)), highest)
 
@@ -65,7 +67,7 @@ def _last_step(start: float, bound: float, step: float, decimals: int | None) ->
 def possible_values(values: np.ndarray, lower: float, upper: float, declared: str | None = None) -> dict[str, Any]:
     """The fields of a `Column` that say which values it can hold, within its bounds."""
     distinct, counts = np.unique(values, return_counts=True)
-    (step, decimals), is_pile = (1.0, 0) if declared == "count" else find_step(distinct), find_piles(counts)
+    (step, decimals), is_pile = (1.0, 0) if declared == "count" else find_step(distinct), find_piles(distinct, counts)
     is_new = (counts == 1).sum() / counts[~is_pile].sum()
     is_listed = len(distinct) <= MOST_LISTED and is_new <= (NEW_ON_STEPS if step else NEW_OFF_STEPS)
     low, high, piles = float(distinct[0]), float(distinct[-1]), tuple(distinct[is_pile].tolist())
