@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fip_nb import FiP, Knowledge, TableWarning
-from fip_nb.estimator.resampling import half_study
+from fip_nb.learn.refits import Half
 from fip_nb.metrics import f1
 from fip_nb.studies.experiments import simulated_study
 
@@ -187,14 +187,14 @@ def test_experiments_are_saved(trial, tmp_path):
     whole, bare = FiP.load(tmp_path / "whole.fip"), FiP.load(tmp_path / "bare.fip")
     answers = [quietly(model.effect, "y", {"t": 1}, {"t": 0}, interval=True) for model in (trial, whole)]
     pd.testing.assert_frame_equal(*answers)
-    assert "3,000 rows and 1 experiment" in str(whole) and not len(bare._state.study.experiments[0].rows)
+    assert "3,000 rows and 1 experiment" in str(whole) and bare._model.kept is None
 
 
 def test_refits_resample_within_each_experiment():
     model = fit(chain(1000, 0), (chain(300, 1, b=CHANGES["set"]), ["b"]), (chain(60, 2, d=CHANGES["shifted"]), ["d"]))
-    first, second = (half_study(model._state, number)[0] for number in (0, 1))
-    assert [len(first.rows), *(len(each.rows) for each in first.experiments)] == [500, 150, 30]
-    assert not torch.equal(first.experiments[0].rows, second.experiments[0].rows)
+    first, second = (Half.of(model._model, number).sample.training for number in (0, 1))
+    assert first.batch.unique(return_counts=True)[1].tolist() == [500, 150, 30]
+    assert not torch.equal(first.values[first.batch == 0], second.values[second.batch == 0])
     frequencies = model.edge_frequencies(3)
     assert all(frequencies.loc[edge] == 1 for edge in CHAIN)
 

@@ -50,7 +50,7 @@ def rare_values_in(path, table):
         written = re.findall(r"-?\d+\.\d+(?:e[-+]?\d+)?", file.metadata()["fip_nb"])
     tensors = [tensor.flatten() for tensor in safetensors.torch.load_file(path).values() if tensor.is_floating_point()]
     numbers, found = np.concatenate([np.array(written, dtype=float), *tensors]), {}
-    for column in FiP.load(path)._state.study.columns:
+    for column in FiP.load(path)._model.schema.variables:
         if not column.levels:
             counts = table[column.label].value_counts()
             held = np.r_[numbers, numbers * column.scale + column.center]
