@@ -112,7 +112,7 @@ class Schedule(NamedTuple):
     batches: int
 
 
-CYCLES = (Schedule(200, 0.035, 1), Schedule(170, 0.018, 1), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
+CYCLES = (Schedule(200, 0.04, 1), Schedule(130, 0.025, 2), Schedule(150, 0.018, 2), Schedule(175, 0.012, 2))
 CYCLE_NATS = 0.01  # A variable that a cycle improves by less than this is finished.
 FIRST_TURNS, TURN_EVERY = (1, 2, 4, 10), 25  # The steps after which SOAP's frames turn: often, while they are new.
 
@@ -177,7 +177,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         n, self.generator = len(self.inputs), self.options.generator()
-        self.held = min(n // 5, max(1500, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
+        self.held = min(n // 5, max(1000, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
         self.batch = min(512, max(128, n // 8))
 
     def converge(self, network: CausalTransformer, objective: Objective) -> None:
