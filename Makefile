@@ -44,7 +44,7 @@ test-wheel: $(VENV)/installed-dev
 test-oldest:
 	test -x $(VENV)/oldest/bin/python || $(PYTHON) -m venv $(VENV)/oldest
 	$(VENV)/oldest/bin/pip install --quiet $(OLDEST_TORCH)
-	$(VENV)/oldest/bin/pip install --quiet $(OLDEST) polars==1.0.0 pyarrow==15.0.0 pytest
+	$(VENV)/oldest/bin/pip install --quiet $(OLDEST) polars==1.0.0 pyarrow==17.0.0 pytest
 	$(VENV)/oldest/bin/python -m pytest -q -m "not slow" $(OLDEST_TESTS)
 
 lint: $(VENV)/installed-dev
