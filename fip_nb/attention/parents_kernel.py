@@ -131,7 +131,8 @@ def parents_backward_kernel(
         d_scaled += d_slope * vectors[0] + d_intercept * vectors[1]
         tl.store(d_bias + program * keys + key, d_intercept)
         if d_values is not None:
-            tl.store(d_values + (problem * slots + slot) * rows + row, d_scores * slope + weights * along, mask=row < rows)
+            d_value = d_scores * slope + weights * along
+            tl.store(d_values + (problem * slots + slot) * rows + row, d_value, mask=row < rows)
         if d_vectors is not None:
             first = d_vectors + (program * slots + slot) * (4 * blocks[1]) + entry
             tl.store(first, d_slope * scaled, mask=entry < blocks[1])

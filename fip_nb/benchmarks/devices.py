@@ -22,7 +22,7 @@ from ..simulate import random_scm
 
 # %% ../../nbs/api/benchmarks/30_devices.ipynb #1617022a
 TABLES = [("RFF OUT", 10), ("LIN OUT", 20), ("RFF OUT", 20), ("RFF OUT", 50), ("RFF OUT", 100)]
-FIRST_FIT = {"family": "RFF OUT", "d": 3, "rows": 500}
+FIRST_FIT: Case = {"family": "RFF OUT", "d": 3, "rows": 500}
 
 
 def time_fit(family: str, d: int, rows: int, device: str, threads: int) -> Case:

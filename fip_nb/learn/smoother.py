@@ -7,7 +7,7 @@ __all__ = ['HEAVY_KURTOSIS', 'STRIP_ROWS', 'FREEDOM_COST', 'LEAST_SHRINKAGE', 'F
            'CURVED_SHARE', 'Views', 'is_heavy', 'orthonormal', 'rank_waves', 'number_views', 'views', 'lower_gram',
            'Smoother', 'Tuning', 'tune', 'smoother']
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #920e8c00
+# %% ../../nbs/api/learn/03_smoother.ipynb #75af9867
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from .. import seeds
 from ..basis import expand, standardize
 from .data import Data, Numbers
 from .lines import with_intercept
@@ -138,7 +139,7 @@ class Smoother:
         residual /= (1 - leverage).clamp(min=0.05)
         return residual.T.to(targets.device), leverage.T.to(targets.device)
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #b8ef31de
+# %% ../../nbs/api/learn/03_smoother.ipynb #54d1c5f1
 FREQUENCY = 1.8  # The typical length of w, for inputs of unit variance: about one bump per two standard deviations.
 MANY_WAVES, FEW_WAVES, CURVED_SHARE = 256, 48, 0.15  # Many, if waves explain this share of what a line leaves.
 
@@ -152,7 +153,7 @@ class Tuning(NamedTuple):
 
 def _frequencies(data: Data, bends: dict[int, float], count: int) -> Tensor:
     """For each of `count` waves, its `b` and then its `w`."""
-    generator = torch.Generator().manual_seed(0)
+    generator = seeds.torch_stream(0, "waves")
     widths = torch.tensor([bend for parent, bend in bends.items() for _ in range(len(views(data, parent).values))])
     lengths, offsets = torch.rand(2, count, dtype=torch.float32, generator=generator)
     frequency = torch.randn(len(widths), count, dtype=torch.float32, generator=generator) * (0.4 + lengths)

@@ -112,7 +112,7 @@ class Schedule(NamedTuple):
     batches: int
 
 
-CYCLES = (Schedule(200, 0.04, 1), Schedule(130, 0.025, 2), Schedule(150, 0.018, 2), Schedule(175, 0.012, 2))
+CYCLES = (Schedule(200, 0.035, 1), Schedule(130, 0.024, 2), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
 CYCLE_NATS = 0.01  # A variable that a cycle improves by less than this is finished.
 FIRST_TURNS, TURN_EVERY = (1, 2, 4, 10), 25  # The steps after which SOAP's frames turn: often, while they are new.
 
@@ -139,7 +139,9 @@ class Cycle:
 
     def __call__(self, block: tuple[CausalTransformer, Objective]) -> tuple[CausalTransformer, Tensor]:
         """The block's network with each query's best weights, and their held-out losses."""
-        best, objective, inputs = (each.to(self.device) for each in (*block, self.inputs))
+        best = block[0].to(self.device)
+        objective = block[1].to(self.device)
+        inputs = self.inputs.to(self.device)
         network, steps = copy.deepcopy(best), len(self.batches)
         held, on_held = inputs[: self.held], objective[: self.held,]
         lowest = on_held(predict(best, held))
@@ -156,7 +158,7 @@ class Cycle:
             self.options.on_step()
         return best.cpu(), lowest.cpu()
 
-# %% ../../nbs/api/learn/08_training.ipynb #d91f8f02
+# %% ../../nbs/api/learn/08_training.ipynb #d3e74880
 BLOCK_QUERIES = 18  # On a CPU, so many stay in the cache. A block is a worker's job.
 FEWEST_TO_SPLIT = 13  # A block's steps have a fixed cost, which is about that of three more queries.
 
@@ -176,8 +178,8 @@ class Trainer:
     generator: Generator = field(init=False)
 
     def __post_init__(self) -> None:
-        n, self.generator = len(self.inputs), self.options.generator()
-        self.held = min(n // 5, max(1000, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
+        n, self.generator = len(self.inputs), self.options.generator("training")
+        self.held = min(n // 5, max(1500, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
         self.batch = min(512, max(128, n // 8))
 
     def converge(self, network: CausalTransformer, objective: Objective) -> None:

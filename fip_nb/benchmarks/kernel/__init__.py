@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from .costs import all_costs
+from .costs import all_costs  # noqa: F401
 from .methods import METHODS
 from .report import attention_table, cost_table, plot_microbenchmark, target_table
 from .run import LENGTHS, run_microbenchmark, save_result
