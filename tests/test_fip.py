@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from fip_nb import FiP, Knowledge, TableWarning, infer_order
-from fip_nb.estimator import stages
+from fip_nb.learn import learner
 from fip_nb.simulate import named_scm, random_scm
 
 EDGES = {("region", "dose"), ("dose", "level"), ("level", "cured"), ("cured", "cost"), ("age", "cost")}
@@ -218,7 +218,7 @@ def test_an_interrupted_or_failed_fit_leaves_the_earlier_model(linear, table, mo
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(stages, "fit_mechanisms", interrupt)
+    monkeypatch.setattr(learner, "fit_mechanisms", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(table, graph=list(EDGES))
     with pytest.raises(ValueError, match="age"):

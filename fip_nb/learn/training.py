@@ -112,7 +112,7 @@ class Schedule(NamedTuple):
     batches: int
 
 
-CYCLES = (Schedule(200, 0.035, 1), Schedule(170, 0.018, 1), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
+CYCLES = (Schedule(200, 0.035, 1), Schedule(130, 0.024, 2), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
 CYCLE_NATS = 0.01  # A variable that a cycle improves by less than this is finished.
 FIRST_TURNS, TURN_EVERY = (1, 2, 4, 10), 25  # The steps after which SOAP's frames turn: often, while they are new.
 
@@ -139,7 +139,9 @@ class Cycle:
 
     def __call__(self, block: tuple[CausalTransformer, Objective]) -> tuple[CausalTransformer, Tensor]:
         """The block's network with each query's best weights, and their held-out losses."""
-        best, objective, inputs = (each.to(self.device) for each in (*block, self.inputs))
+        best = block[0].to(self.device)
+        objective = block[1].to(self.device)
+        inputs = self.inputs.to(self.device)
         network, steps = copy.deepcopy(best), len(self.batches)
         held, on_held = inputs[: self.held], objective[: self.held,]
         lowest = on_held(predict(best, held))
