@@ -20,9 +20,9 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 from scipy.spatial import KDTree
 
-from .order.undecidable import DOUBTFUL
 from .show.layout import FONT, Edge, Layout, lay_out
 from .table.messages import find_labels
+from .table.structure import DOUBTFUL
 
 # %% ../nbs/api/22_plot.ipynb #c7463547
 _INK, _DOUBT, _FALLING = "#27405c", "#b5541c", "#8a2d8f"

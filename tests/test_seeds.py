@@ -15,8 +15,8 @@ from fip_nb.table import read_table
 PACKAGE = Path(__file__).parent.parent / "fip_nb"
 # These make tables, pretrain the order model, or are handed a seed that is already derived.
 MAKE_GENERATORS = """
-seeds simulate/* benchmarks/* order/network order/pretrain order/statistics scm/family scm/transformer
-estimator/fitted estimator/stages queries/regression metrics
+runtime/seeds runtime/arguments simulate/* benchmarks/* studies/* order/network order/pretrain order/statistics
+scm/family scm/transformer paper/transformer table/doing effects/adjustment metrics
 """.split()
 
 

@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     path, threads = options.out / file_name("fits", torch.cuda.get_device_name()), torch.get_num_threads()
     tables = [{"family": family, "d": d, "rows": 10_000} for family, d in TABLES if d <= options.columns]
     for device in ("cpu", "cuda", "auto"):
-        where = {"device": device, "threads": threads}
+        where: Case = {"device": device, "threads": threads}
         print(f"The first fit under {device!r} took {time_fit(**FIRST_FIT | where)['seconds']:.1f} s.", flush=True)
         run_study(path, time_fit, [table | where for table in tables])
     print(f"Saved {path}\n{fits_table(path).round(1)}")

@@ -21,7 +21,7 @@ from .. import FiP, infer_order
 from .masked_mlp import MaskedMLP
 from .tasks import Answer, Problem, Task
 from ..learn import terms
-from ..learn.data import ADDITIONS
+from ..table.settings import ADDITIONS
 
 # %% ../../nbs/api/benchmarks/02_methods.ipynb #4261caac
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from .methods import OWN, Method
 from .peers import PEERS
 from .tasks import REAL, Task
-from ..learn.data import ADDITIONS
 from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
+from ..table.settings import ADDITIONS
 
 # %% ../../nbs/api/benchmarks/04_suites.ipynb #96a9ab57
 METHODS = {method.name: method for method in OWN + PEERS}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['HALVES', 'MOST_ROWS', 'real_tables', 'RealTable', 'load_real_table']
 
-# %% ../../nbs/api/datasets/03_tiered.ipynb #490bcde9
+# %% ../../nbs/api/datasets/03_tiered.ipynb #04c735bd
 import difflib
 import zlib
 from dataclasses import dataclass

@@ -15,31 +15,31 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
-from . import stages
-from .effect_questions import _Asking
+from .fitting import _Fitted
 from ..explain import blame, suspects
 from ..explain.changes import FEWEST_ROWS
 from ..explain.walks import Outcome
 from ..runtime import seeds
-from ..show import causes as blame_pictures
+from ..runtime.arguments import as_count, as_seed
+from ..show import causes
 from ..table.messages import listing, warn
-from ..table.model import NEEDS_ROWS, Fitted
+from ..table.model import NEEDS_ROWS, Model
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b62c222
 def _generator(random_state: Any, purpose: str) -> torch.Generator:
-    return seeds.torch_stream(stages.as_seed(random_state), purpose)
+    return seeds.torch_stream(as_seed(random_state), purpose)
 
 
 def _subject(outcome: Hashable, category: Any) -> str:
     return str(outcome) if category is None else f"P({outcome} = {category})"
 
 
-def _players(state: Fitted, outcome: Outcome) -> list[int]:
+def _players(state: Model, outcome: Outcome) -> list[int]:
     return [state.positions[player] for player in outcome.players]
 
 
-def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, torch.Tensor, suspects.Suspects]:
-    if against is None and state.study.rows is None:
+def _tables(state: Model, new_table: Any, against: Any) -> tuple[torch.Tensor, torch.Tensor, suspects.Suspects]:
+    if against is None and state.kept is None:
         raise ValueError(f"This needs old rows as `against`, or else {NEEDS_ROWS}.")
     new = suspects.read_suspects(state, new_table, "new_table")
     if against is None:
@@ -53,7 +53,7 @@ def _tables(state: Fitted, new_table: Any, against: Any) -> tuple[torch.Tensor, 
     return old, held_out, new
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #c28cf211
-class _OfRows(_Asking):
+class _OfRows(_Fitted):
     def root_causes(
         self,
         rows: Any,
@@ -83,12 +83,12 @@ class _OfRows(_Asking):
             Rows by labels: minus the log of the chance of noise so extreme. A sound variable passes 3 once in 20 rows,
             and 7 once in 1,000. `idxmax(axis=1)` names each row's prime suspect.
         """
-        state, generator = self._state, _generator(random_state, "root causes")
+        state, generator = self._model, _generator(random_state, "root causes")
         target = None if outcome is None else Outcome(state.scm, suspects.variable_of(state, outcome))
         variables = target.players if target else None
         table = blame.surprise_table(state, suspects.read_suspects(state, rows), variables, generator)
         if plot or ax:
-            blame_pictures.draw_surprise(table.iloc[:, _players(state, target)] if target else table, ax)
+            causes.draw_surprise(table.iloc[:, _players(state, target)] if target else table, ax)
         return table
 
     def contributions(
@@ -126,8 +126,8 @@ class _OfRows(_Asking):
             Rows by labels, in the outcome's units. A row sums to its outcome less the fitted table's mean.
             `attrs["standard_error"]` is the largest that the sampling of walks and gaps left in any cell.
         """
-        state, generator = self._state, _generator(random_state, "contributions")
-        walks = None if walks is None else stages.as_count(walks, "walks", 2)
+        state, generator = self._model, _generator(random_state, "contributions")
+        walks = None if walks is None else as_count(walks, "walks", 2)
         names, readings = zip(*suspects.readings(state, outcome, category).items())
         suspect = suspects.read_suspects(state, rows, unseen=False)
         table = blame.contribution_table(state, suspect, list(readings), walks, generator)
@@ -139,7 +139,7 @@ class _OfRows(_Asking):
         if plot or ax:
             subject = _subject(outcome, names[0] if len(names) == 1 else "the row's own")
             shares = table.iloc[:, _players(state, readings[0])].mean()
-            blame_pictures.draw_shares(shares, f"{subject} less its mean", ax)
+            causes.draw_shares(shares, f"{subject} less its mean", ax)
         return table
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #d9f54fdf
@@ -192,7 +192,7 @@ class _CauseQuestions(_OfRows):
             raise ValueError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
         if outcome is None and category is not None:
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
-        state, generator = self._state, _generator(random_state, "changes")
+        state, generator = self._model, _generator(random_state, "changes")
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
         old, held_out, new = _tables(state, new_table, against)
         table = blame.change_table(state, old, held_out, new, alpha, generator)
@@ -206,7 +206,7 @@ class _CauseQuestions(_OfRows):
         ranked = table.iloc[np.lexsort([-table["size"], ~table["changed"]])]
         if (plot or ax) and readings:
             shown = table["contribution"].iloc[_players(state, readings[category])]
-            blame_pictures.draw_shares(shown, f"the shift in {_subject(outcome, category)}", ax)
+            causes.draw_shares(shown, f"the shift in {_subject(outcome, category)}", ax)
         elif plot or ax:
-            blame_pictures.draw_changes(ranked, ax)
+            causes.draw_changes(ranked, ax)
         return ranked

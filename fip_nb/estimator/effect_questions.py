@@ -5,93 +5,34 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #93908167
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #b92a2661
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..effects import answers as effects
-from ..effects import mediation, overlap, questions, row_effects, sensitivity
-from ..effects import simulation as model_effects
-from ..effects import trials as randomised
-from ..effects.adjustment import adjust
-from ..effects.directions import why_no_path
-from ..effects.estimate import DIFFERENCE
-from ..effects.records import Records, as_frame, outcome_lines
-from . import stages
-from ..show import effects as pictures
-from ..table import Column, warn
-from ..table import model as fitted
-from ..table.frames import as_pandas
+from ..effects.answers import Layout, Precision, doses_of, effect_table, fit_for
+from ..effects.means import PARTS
+from ..effects.overlap import overlap_table
+from ..effects.question import arms_of, ask, two_arms
+from ..effects.row_effects import row_effects
+from ..effects.sensitivity import sensitivity_table
+from .fitting import _Fitted
+from ..show.effects import draw_curve, draw_effects, draw_overlap
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #802e6614
-class _Asking:
-    """What the questions share."""
-
-    @property
-    def _state(self) -> fitted.Fitted:
-        raise NotImplementedError
-
-    @property
-    def _records(self) -> Records:
-        return effects.records_of(self._state)
-
-    def _column(self, label: Hashable, argument: str) -> Column:
-        schema = self._state.study.schema
-        return schema.columns[schema.position(label, argument)]
-
-    def _ask(self, outcome: Hashable, arms: list[questions.Arm], rows: Any, random_state: Any) -> questions.Question:
-        state = self._state
-        if state.study.rows is None:
-            lack = f"An estimate of an effect needs {fitted.NEEDS_ROWS}."
-            if state.study.fingerprint is not None:
-                raise ValueError(f"{lack} Without them, `sample(do=...)` and `counterfactual` still answer.")
-            warn(f"{lack} This answer is simulated from the graph's edges instead, as this file's always were.")
-        seed = state.seed_for(stages.as_seed(random_state), "effect")
-        question = questions.ask(self._records, outcome, arms, seed)
-        return question if rows is None else replace(question, rows=self._filled(rows, outcome, seed))
-
-    def _table(self) -> pd.DataFrame:
-        """The usable rows of the fitted table."""
-        values, records = self._state.study.observed.numpy(), self._records
-        is_gap = np.zeros((len(values), len(records.schema.columns)), dtype=bool)
-        is_gap[:, records.schema.varying] = np.isnan(values)
-        return records.decode(np.nan_to_num(values), records.index).mask(is_gap)
-
-    def _filled(self, rows: Any, outcome: Hashable, seed: int) -> pd.DataFrame:
-        """`rows` as pandas, with their gaps drawn given the rest of each row, except in the outcome."""
-        schema = self._state.study.schema
-        frame = as_frame(as_pandas(rows), schema.header)
-        places = [
-            place
-            for place, (label, cells) in enumerate(frame.items())
-            if label in schema.labels and label != outcome and 0 < cells.isna().sum() < len(cells)
-        ]
-        if places:
-            drawn, frame = self._state.counterfactual(frame, {}, seed), frame.copy()
-            for place in places:
-                frame.isetitem(place, drawn.iloc[:, schema.labels.index(frame.columns[place])].array)
-        return frame
-
-
-def _by_line(table: pd.DataFrame, outcome: Column) -> pd.DataFrame:
-    """`table`, less the level of its index that names the outcome's line if there is only one."""
-    return table.droplevel(1) if table.index.nlevels > 1 and len(outcome.levels) < 2 else table
-
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #86920c91
-class _Averages(_Asking):
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #18670a5a
+class _Effect(_Fitted):
     def effect(
         self,
         outcome: Hashable,
-        do: Mapping[Any, Any],
+        do: Mapping[Any, Any] | Hashable,
         against: Mapping[Any, Any] | None = None,
         *,
+        adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
-        by: Hashable | None = None,
+        by: Hashable | list[Hashable] | None = None,
         scale: Literal["difference", "ratio"] = "difference",
         interval: bool = False,
         resamples: int = 0,
@@ -109,22 +50,24 @@ class _Averages(_Asking):
         outcome
             The label of the outcome. A discrete one gets a line for the probability of each level.
         do
-            The intervention, as in `sample`.
+            The intervention, as in `sample`. A label alone sets that column to 1 against 0 or, if it has levels,
+            to each against the first.
         against
             The intervention to compare with. By default, none at all.
+        adjust
+            The columns to adjust for, in place of those that the order calls for.
         rows
             Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
-            If they hold the outcome and are fewer than 30, or were picked by it, their own counterfactuals answer.
-            Missing cells are drawn, given the rest of their row.
+            If they were picked by their outcome, their counterfactuals answer, with a note. Their gaps are drawn.
         by
-            A column that the treatment does not affect. Each of its values, or quartiles if it has many, gets a line.
+            Columns that the treatment does not affect: one, or a list. Each value, or quartile, gets a line. With an
+            interval, `attrs["p_value"]` tests that the groups' effects are all the same.
         scale
             The "difference" of the two means, or their "ratio".
         interval
-            Whether to add an interval and a standard error. For one treatment set to values they need no refits.
+            Whether to add an interval and a standard error. The interval spans the likely orders.
         resamples
-            Base the interval on this many refits on resampled rows, which also see doubt about the order; 20 is a
-            fair number. Refits are kept, so later questions reuse them.
+            Base the interval on this many refits on halves of the rows, such as 20. Later questions reuse them.
         level
             The interval's confidence level.
         redo
@@ -144,22 +87,24 @@ class _Averages(_Asking):
         """
         if scale not in ("difference", "ratio"):
             raise ValueError(f"`scale` must be 'difference' or 'ratio', not {scale!r}.")
-        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
-        question, column = self._ask(outcome, [do, against], rows, random_state), self._column(outcome, "outcome")
-        if by is not None:
-            examples = model_effects.examples(self._state, self._records)
-            question = replace(question, groups=questions.subgroups(self._records, question, by, examples))
-        table = effects.report(self._state, question, effects.Layout(DIFFERENCE, ratio=scale == "ratio"), precision)
+        precision = Precision(interval, level, resamples, redo, n_jobs)
+        question = ask(
+            self._model, outcome, arms_of(self._model, do, against), random_state, rows=rows, by=by, adjust=adjust
+        )
+        table = effect_table(self._model, question, Layout.against_last(question, scale == "ratio"), precision)
         if plot or ax:
-            pictures.draw_effects(table, column, scale == "ratio", ax)
-        return _by_line(table, column)
+            draw_effects(table, question.column, scale == "ratio", ax)
+        return table
 
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #f083d813
+class _Curve(_Fitted):
     def dose_response(
         self,
         treatment: Hashable,
         outcome: Hashable,
         values: Iterable[Any] | None = None,
         *,
+        adjust: Iterable[Hashable] | None = None,
         plot: bool = True,
         ax: Axes | None = None,
         rows: Any = None,
@@ -179,12 +124,13 @@ class _Averages(_Asking):
         outcome
             The label of the outcome.
         values
-            The doses. By default every level, or 15 points between the 2nd and 98th percentiles.
+            The doses. By default its levels, or the few numbers that it takes, or else 15 points between
+            the 2nd and 98th percentiles.
         plot
             Whether to draw the curve.
         ax
             Where to draw it. By default, a new figure.
-        rows, interval, resamples, level, redo, n_jobs, random_state
+        adjust, rows, interval, resamples, level, redo, n_jobs, random_state
             As in `effect`. Each interval is for its own dose, not for the whole curve.
 
         Returns
@@ -193,37 +139,46 @@ class _Averages(_Asking):
             The column "response", and those of an interval as in `effect`. The index is the dose and, for a
             discrete outcome, the level.
         """
-        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
-        doses, column = effects.doses(self._state, treatment, values), self._column(outcome, "outcome")
-        question = self._ask(outcome, [{treatment: dose} for dose in doses], rows, random_state)
-        layout = effects.Layout(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
-        curve = effects.report(self._state, question, layout, precision)
-        if column.levels and "lower" in curve:
+        precision = Precision(interval, level, resamples, redo, n_jobs)
+        doses = doses_of(self._model, treatment, values)
+        question = ask(
+            self._model, outcome, [{treatment: dose} for dose in doses], random_state, rows=rows, adjust=adjust
+        )
+        layout = Layout(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
+        curve = effect_table(self._model, question, layout, precision)
+        if question.column.levels and "lower" in curve:
             curve[["lower", "upper"]] = curve[["lower", "upper"]].clip(0, 1)
         if plot:
-            pictures.draw_curve(curve, self._column(treatment, "treatment"), column, ax)
-        return _by_line(curve, column)
+            draw_curve(
+                curve, question.schema.columns[question.schema.position(treatment, "treatment")], question.column, ax
+            )
+        return curve
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #516dabc0
-class _Parts(_Asking):
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #84903902
+class _RowEffects(_Fitted):
     def row_effects(
         self,
         outcome: Hashable,
-        do: Mapping[Any, Any],
+        do: Mapping[Any, Any] | Hashable,
         against: Mapping[Any, Any] | None = None,
         *,
+        adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
+        interval: bool = False,
+        level: float = 0.9,
         random_state: Any = 0,
     ) -> pd.Series | pd.DataFrame:
         """The effect to expect for each row, given its covariates. Its own outcome plays no part.
 
         Parameters
         ----------
-        outcome, do, against, random_state
-            As in `effect`.
+        outcome, do, against, adjust, level, random_state
+            As in `effect`. A label alone must have two levels, or be a dose.
         rows
             The rows, new or not. They need the covariates, and the treatment only if an arm depends on it. By
-            default, those of the fitted table.
+            default, those of the fitted table, each of which gets the fits that left it out.
+        interval
+            Whether to return a DataFrame with the columns of `effect`.
 
         Returns
         -------
@@ -231,29 +186,15 @@ class _Parts(_Asking):
             With the index of `rows`, and NaN for a row that lacks a covariate or that the fit left out. For an outcome
             of two levels, the change in the probability of the second. For more, a DataFrame with a column for each.
         """
-        records, column = self._records, self._column(outcome, "outcome")
-        whole = self._state.study.whole if rows is None else None
-        rows = self._table() if rows is None else as_frame(as_pandas(rows), records.schema.header)
-        question = self._ask(outcome, [do, against], rows, random_state)
-        result = row_effects.by_regression(randomised.source_of(records, question)[0], question)
-        model, caution = randomised.model_for(self._state, records, question, refit=not result)
-        changes, index, basis = result or model_effects.expected_by_model(model, records, question)
-        table = pd.DataFrame(changes, index, outcome_lines(column))
-        if question.outcome is not None:
-            needed = records.labels(records.structure.covariates(question.treatments, question.outcome))
-            needed += records.labels(question.treatments) * (question.doses is None or None in question.doses)
-            table[rows.loc[:, [label in needed for label in rows.columns]].isna().any(axis=1).to_numpy()] = np.nan
-        if whole:
-            table = table.set_axis(whole.places.numpy()).reindex(range(len(whole.index))).set_axis(whole.index)
-        answer = table if len(column.levels) > 2 else table.iloc[:, -1]
-        notes = effects.doubts(self._state, question, not changes.any())
-        answer.attrs = effects.describe(records, basis, [*notes, *caution, *basis.notes])
-        return answer
+        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, rows=rows, adjust=adjust)
+        return row_effects(self._model, question, rows, Precision(interval, level))
 
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #22718c9e
+class _Mediation(_Fitted):
     def mediation(
         self,
         outcome: Hashable,
-        do: Mapping[Any, Any],
+        do: Mapping[Any, Any] | Hashable,
         against: Mapping[Any, Any] | None = None,
         *,
         through: Iterable[Hashable],
@@ -283,25 +224,24 @@ class _Parts(_Asking):
             The columns of `effect`, and the lines "direct", "indirect" and "total"; for a discrete outcome, those
             for each level. The split assumes that a mediator and the outcome have no hidden common cause.
         """
-        precision = effects.Precision(interval, level, resamples, redo, n_jobs)
-        question, column = self._ask(outcome, [do, against], None, random_state), self._column(outcome, "outcome")
-        question = replace(question, through=questions.mediators(self._records, question, through))
-        layout = effects.Layout(np.array([*mediation.PARTS.values()]), figures=pd.Index(list(mediation.PARTS)))
-        table = effects.report(self._state, question, layout, precision)
+        precision = Precision(interval, level, resamples, redo, n_jobs)
+        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, through=through)
+        table = effect_table(
+            self._model, question, Layout(np.array([*PARTS.values()]), figures=pd.Index(PARTS)), precision
+        )
         if plot or ax:
-            pictures.draw_effects(table, column, False, ax)
-        return _by_line(table, column)
+            draw_effects(table, question.column, False, ax)
+        return table
 
-# %% ../../nbs/api/estimator/09_effect_questions.ipynb #11f7c36a
-class _EffectQuestions(_Averages, _Parts):
-    """What a fitted model answers about effects."""
-
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #97a8c02e
+class _Sensitivity(_Fitted):
     def sensitivity(
         self,
         outcome: Hashable,
-        do: Mapping[Any, Any],
+        do: Mapping[Any, Any] | Hashable,
         against: Mapping[Any, Any] | None = None,
         *,
+        adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
         level: float = 0.9,
         random_state: Any = 0,
@@ -310,8 +250,8 @@ class _EffectQuestions(_Averages, _Parts):
 
         Parameters
         ----------
-        outcome, do, against, rows, level, random_state
-            As in `effect`, for one treatment set to values.
+        outcome, do, against, adjust, rows, level, random_state
+            As in `effect`, for one treatment.
 
         Returns
         -------
@@ -323,24 +263,17 @@ class _EffectQuestions(_Averages, _Parts):
             must be "times_as_strong" as that to undo the effect, and one just as strong could leave as little as
             "effect_if_as_strong", which is infinite if it could explain all that is left of the treatment.
         """
-        records, level = self._records, effects.Precision(level=level).level
-        question = self._ask(outcome, [do, against], rows, random_state)
-        result, notes = questions.by_adjustment(records, question), effects.doubts(self._state, question)
-        notes += randomised.why(trial, None) if (trial := randomised.trial_for(records, question)) else []
-        if result is None or result.fit is None or question.doses is None:
-            needs = "`sensitivity` needs a doubly robust effect: of one treatment set to values, with the training rows"
-            raise ValueError(notes[0] if result else f"{needs}, and over rows not picked by their outcome.")
-        lines, labels = outcome_lines(self._column(outcome, "outcome")), records.labels(result.covariates)
-        arguments = result.fit, result.means[0], question.doses, labels
-        table = pd.DataFrame([sensitivity.sensitivity(*arguments, line, level) for line in range(len(lines))], lines)
-        table.attrs = effects.describe(records, result, [*notes, *result.notes]) | {"level": level}
-        return table
+        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, rows=rows, adjust=adjust)
+        return sensitivity_table(self._model, question, Precision(level=level).level)
 
+# %% ../../nbs/api/estimator/09_effect_questions.ipynb #d287812c
+class _Overlap(_Fitted):
     def overlap(
         self,
         treatment: Hashable,
         outcome: Hashable,
         *,
+        adjust: Iterable[Hashable] | None = None,
         plot: bool = True,
         ax: Axes | None = None,
         random_state: Any = 0,
@@ -353,7 +286,7 @@ class _EffectQuestions(_Averages, _Parts):
             The labels of the effect in mind, which decide the covariates.
         plot, ax
             Whether to draw the propensities, or each dose against the one that the covariates predict, and where.
-        random_state
+        adjust, random_state
             As in `effect`.
 
         Returns
@@ -363,22 +296,13 @@ class _EffectQuestions(_Averages, _Parts):
             it. A level also has its "rows", the "effective_rows" that they are worth once weighted, and
             "others_under_0.01", the share of the other rows whose propensity for it is under 0.01.
         """
-        records, column = self._records, self._column(treatment, "treatment")
-        doses = effects.doses(self._state, treatment, None)
-        question = self._ask(outcome, [{treatment: dose} for dose in doses], None, random_state)
-        causes, effect = question.treatments, question.outcome
-        if not causes or effect is None or effect in causes:
-            raise ValueError("`treatment` and `outcome` must be two different columns that vary.")
-        if not records.structure.causal_nodes(causes, effect):
-            raise ValueError(why_no_path(records, causes, effect))
-        if not questions.has_rows(
-            records, [*causes, effect, *(covariates := records.structure.covariates(causes, effect))]
-        ):
-            raise ValueError("`overlap` needs enough complete training rows.")
-        fit = adjust(records, causes[0], covariates, effect, question.seed)
+        arms = [{treatment: dose} for dose in doses_of(self._model, treatment, None)]
+        question = ask(self._model, outcome, arms, random_state, adjust=adjust)
+        fit = fit_for(self._model, question)
         if plot:
-            pictures.draw_overlap(fit, column, ax)
-        if column.levels:
-            return overlap.level_overlap(fit, column)
-        shares = overlap.dose_overlap(fit, column.encode(doses).tolist())
-        return pd.DataFrame({"out_of_reach": shares}, pd.Index(doses, name=treatment))
+            draw_overlap(fit, ax)
+        return overlap_table(fit, question)
+
+
+class _EffectQuestions(_Effect, _Curve, _RowEffects, _Mediation, _Sensitivity, _Overlap):
+    """What a fitted model answers about effects."""

@@ -7,19 +7,22 @@ __all__ = ['infer_order']
 
 # %% ../../nbs/api/estimator/08_infer_order.ipynb #b667f464
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
 
-from . import stages
 from .fip import FiP
-from ..order import ordering
+from .fitting import learner_for
+from ..order.ordering import table_of, tempered
 from ..order.undecidable import linear_graph
 from ..runtime import files
+from ..runtime.arguments import plain_torch
 from ..table.knowledge import Knowledge
+from ..table.settings import Settings
 
 # %% ../../nbs/api/estimator/08_infer_order.ipynb #37d0d76c
-@stages.plain_torch()
+@plain_torch()
 def infer_order(
     table: Any,
     knowledge: Knowledge | None = None,
@@ -52,13 +55,12 @@ def infer_order(
     """
     without = () if refine else ("refinement",)
     estimator = FiP(random_state=random_state, device=device, progress=False, order_model=order_model, without=without)
-    settings = stages.check_settings(estimator.get_params())
-    study = stages.read_study(
-        table, settings, knowledge=knowledge, column_types=column_types, missing=missing, outliers=outliers
-    )
-    found = stages.find_order(study, settings)
-    labels = ordering.labelled_order(study, found.order)
+    learner = learner_for(Settings.checked(estimator.get_params()))
+    reading = {"column_types": column_types, "missing": missing, "outliers": outliers}
+    sample, structure = learner.read(table, knowledge=knowledge, **reading)
+    structure = learner.order(sample, structure)
+    labels = structure.labels(sample.schema)
     if not return_confidence:
         return labels
-    graph = linear_graph(ordering.as_numbers(study.loosened, study.columns), found.order) & study.constraints.allowed
-    return labels, ordering.labelled_confidence(study, ordering.tempered(study, found, graph))
+    graph = linear_graph(table_of(sample, 0), structure.order) & structure.known.allowed
+    return labels, tempered(sample, replace(structure, graph=graph)).confidences(sample.schema)

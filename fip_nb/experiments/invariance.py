@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .clues import Tried
-from .movement import ROUNDING
+from .movement import NO_SPREAD
 from ..order.refinement import misfit_share
 
 # %% ../../nbs/api/experiments/04_invariance.ipynb #bb1e40ee
@@ -28,7 +28,7 @@ class Lines:
 
     def _costs(self, parents: frozenset[int]) -> tuple[float, list[int]]:
         """The cost with these parents, and the columns that would lower it, the best first."""
-        frame, floor = np.linalg.qr(self.factor[:, sorted(parents)])[0], self.n * ROUNDING**2
+        frame, floor = np.linalg.qr(self.factor[:, sorted(parents)])[0], self.n * NO_SPREAD**2
         rest = self.factor - frame @ (frame.T @ self.factor)
         sizes, price = np.square(rest).sum(axis=0) + floor, math.log(self.n) / 2
         shares = np.square(rest[:, self.column] @ rest) / sizes / sizes[self.column]

@@ -20,28 +20,28 @@ from torch import Generator, Tensor
 from . import changes
 from .changes import Verdict
 from .contributions import Background, affordable_walks, contributions
-from .doubts import open_edges
-from .reach import Reach, thinned
+from .reach import Reach
 from .shifts import split_shift
 from .surprise import surprise
-from .suspects import Suspects, copies, has_network, over_fills, reaches, sound_rows
+from .suspects import Suspects, copies, over_fills, reaches, sound_rows
 from .walks import Outcome
 from ..scm.evidence import filled
 from ..table.messages import listing
-from ..table.model import Fitted
+from ..table.model import Model
+from ..table.sample import thinned
 
 # %% ../../nbs/api/explain/08_blame.ipynb #4ea03b3d
 STRIKING = math.log(10_000)  # The surprise of one sound cell in 10,000.
 
 
-def _inflation(fitted: Fitted, variables: list[int]) -> Tensor:
+def _inflation(fitted: Model, variables: list[int]) -> Tensor:
     """For each variable of the SCM, by what factor its scores run high."""
-    networks = reaches(fitted, [variable for variable in variables if has_network(fitted, variable)])
+    networks = reaches(fitted, [variable for variable in variables if fitted.scm.mechanisms[variable].has_own_network])
     scores = surprise(fitted.scm, networks, sound_rows(fitted, held_out=True))
     return scores.clamp(max=2 * STRIKING).mean(dim=0).nan_to_num().clamp(min=1)
 
 # %% ../../nbs/api/explain/08_blame.ipynb #34c708f5
-def surprise_table(fitted: Fitted, rows: Suspects, variables: list[int] | None, generator: Generator) -> pd.DataFrame:
+def surprise_table(fitted: Model, rows: Suspects, variables: list[int] | None, generator: Generator) -> pd.DataFrame:
     """The surprise of `variables`, or of all the columns."""
     model, strange, positions = fitted.scm, rows.strange, fitted.positions
     wanted = list(range(len(positions))) if variables is None else variables
@@ -53,16 +53,16 @@ def surprise_table(fitted: Fitted, rows: Suspects, variables: list[int] | None, 
     if variables is not None:
         strange = strange * fitted.widen(torch.isin(torch.arange(len(positions)), torch.tensor(wanted))[None].double())
     scores = torch.where(strange > 0, math.log(len(sound_rows(fitted)) + 1) * strange**2, fitted.widen(scores))
-    return pd.DataFrame(scores.numpy(), rows.index, fitted.study.schema.header)
+    return pd.DataFrame(scores.numpy(), rows.index, fitted.schema.header)
 
 # %% ../../nbs/api/explain/08_blame.ipynb #7308963f
-def _in_units(fitted: Fitted, outcome: Outcome, shares: Tensor) -> Tensor:
+def _in_units(fitted: Model, outcome: Outcome, shares: Tensor) -> Tensor:
     wide = shares.new_zeros(len(shares), len(fitted.order))
     wide[:, outcome.players] = shares * fitted.columns[outcome.variable].scale
     return fitted.widen(wide)
 
 
-def _shares(fitted: Fitted, outcome: Outcome, x: Tensor, walks: int, generator: Generator) -> Tensor:
+def _shares(fitted: Model, outcome: Outcome, x: Tensor, walks: int, generator: Generator) -> Tensor:
     """The shares and their standard errors, which in a row with gaps come from how its fills differ."""
     background, fills = Background.of(outcome, sound_rows(fitted)), copies(x)[:, None]
 
@@ -76,7 +76,7 @@ def _shares(fitted: Fitted, outcome: Outcome, x: Tensor, walks: int, generator: 
 
 # %% ../../nbs/api/explain/08_blame.ipynb #9f89f9bc
 def contribution_table(
-    fitted: Fitted, rows: Suspects, readings: list[Outcome], walks: int | None, generator: Generator
+    fitted: Model, rows: Suspects, readings: list[Outcome], walks: int | None, generator: Generator
 ) -> pd.DataFrame:
     """Each noise's share of the outcome's distance from its mean."""
     x, first = rows.x, readings[0]
@@ -89,12 +89,12 @@ def contribution_table(
     for number in own.long().unique().tolist():
         found[own == number] = _shares(fitted, readings[number], x[own == number], walks, generator)
     shares, errors = (_in_units(fitted, first, part) for part in found.unbind(1))
-    table = pd.DataFrame(shares.numpy(), rows.index, fitted.study.schema.header)
+    table = pd.DataFrame(shares.numpy(), rows.index, fitted.schema.header)
     table.attrs["standard_error"] = float(errors.max())
     return table
 
 # %% ../../nbs/api/explain/08_blame.ipynb #07d61474
-def extrapolated(fitted: Fitted, x: Tensor, variables: list[int], generator: Generator) -> list[Hashable]:
+def extrapolated(fitted: Model, x: Tensor, variables: list[int], generator: Generator) -> list[Hashable]:
     """The labels of the `variables` whose noise in some row of `x` may be mostly the model's error."""
     x, known = filled(fitted.scm, x, generator), reaches(fitted, variables)
     own, allowed = (surprise(fitted.scm, known, x, spare=spare) for spare in (False, True))
@@ -114,7 +114,7 @@ def _with_new_labels(verdict: Verdict, count: int, n: int, m: int) -> Verdict:
     return Verdict(math.hypot(verdict.size, own.size), min(1, 2 * verdict.p_value, 2 * own.p_value), verdict.overlap)
 
 
-def _verdict(fitted: Fitted, variable: int, old: Tensor, new: Tensor, generator: Generator) -> Verdict:
+def _verdict(fitted: Model, variable: int, old: Tensor, new: Tensor, generator: Generator) -> Verdict:
     model, mechanism = fitted.scm, fitted.scm.mechanisms[variable]
     whole = (x[~x[:, [variable, *mechanism.parents]].isnan().any(dim=1)].nan_to_num() for x in (old, new))
     before, after = ((model.encode(x), x[:, variable]) for x in whole)
@@ -124,13 +124,13 @@ def _verdict(fitted: Fitted, variable: int, old: Tensor, new: Tensor, generator:
 
 # %% ../../nbs/api/explain/08_blame.ipynb #fcc27ffe
 def change_table(
-    fitted: Fitted, old: Tensor, held_out: Tensor, new: Suspects, alpha: float, generator: Generator
+    fitted: Model, old: Tensor, held_out: Tensor, new: Suspects, alpha: float, generator: Generator
 ) -> pd.DataFrame:
     """A verdict on each column, in the user's order. `held_out` has the `old` rows that trained no network."""
-    schema, (every, unused, after) = fitted.study.schema, (thinned(x, MOST_ROWS) for x in (old, held_out, new.x))
+    schema, (every, unused, after) = fitted.schema, (thinned(x, MOST_ROWS) for x in (old, held_out, new.x))
     verdicts = [Verdict(0.0, 1.0, 1.0)] * len(schema.columns)
     for variable, position in enumerate(fitted.positions):
-        before = unused if has_network(fitted, variable) else every
+        before = unused if fitted.scm.mechanisms[variable].has_own_network else every
         verdicts[position] = _verdict(fitted, variable, before, after, generator)
     counts = (new.strange > 0).sum(dim=0).tolist()
     table = pd.DataFrame(map(partial(_with_new_labels, n=len(old), m=len(new.x)), verdicts, counts), schema.header)
@@ -142,12 +142,12 @@ def change_table(
 POOR_OVERLAP = 0.1  # Below this, a change has to be three times as large to be seen.
 
 
-def open_questions(fitted: Fitted, table: pd.DataFrame) -> list[str]:
+def open_questions(fitted: Model, table: pd.DataFrame) -> list[str]:
     """What a table of changes could not settle."""
     moved, absent = (table.index[is_so] for is_so in (table["overlap"] < POOR_OVERLAP, table["overlap"].isna()))
-    changed, labels = set(table.index[table["changed"]]), [column.label for column in fitted.study.columns]
+    changed, labels = set(table.index[table["changed"]]), [column.label for column in fitted.schema.variables]
     moved, notes = [label for label in moved if label not in changed], []
-    edges = [(labels[i], labels[j]) for i, j in open_edges(fitted).nonzero().tolist()]
+    edges = [(labels[i], labels[j]) for i, j in fitted.structure.open_edges.nonzero().tolist()]
     if edges := [edge for edge in edges if changed & set(edge)]:
         notes.append(
             f"The table does not settle the direction of {listing(edges, 4)}. If such an edge is reversed, a change "
@@ -164,7 +164,7 @@ def open_questions(fitted: Fitted, table: pd.DataFrame) -> list[str]:
 
 # %% ../../nbs/api/explain/08_blame.ipynb #e338229f
 def shift_shares(
-    fitted: Fitted, old: Tensor, new: Tensor, readings: dict[Any, Outcome], changed: Tensor, generator: Generator
+    fitted: Model, old: Tensor, new: Tensor, readings: dict[Any, Outcome], changed: Tensor, generator: Generator
 ) -> tuple[Any, Tensor]:
     """The reading that is explained, and each column's share of its shift. `changed` marks the user's columns."""
 

@@ -20,7 +20,7 @@ from torch.nn.functional import one_hot, pad, softplus
 from torch.special import ndtri
 
 from .reach import Reach
-from .surprise import amount_of, choice_of, is_straight
+from .surprise import is_straight
 from ..scm.family import uniform
 from ..scm.fixed_point import Mechanism
 
@@ -72,7 +72,7 @@ def _looks(z: Tensor | None, misses: Tensor, lines: Tensor, bends: Tensor) -> li
 
 
 def _misses(mechanism: Mechanism, logits: Tensor, values: Tensor) -> Tensor:
-    if (choice := choice_of(mechanism.family, values)) is None:
+    if (choice := mechanism.family.choice(values)) is None:
         return logits[:, :0]
     return (one_hot(choice, logits.shape[1]) - logits.softmax(dim=1))[:, 1:]
 
@@ -166,7 +166,7 @@ def compare(
     lines = Whitening.of(inputs[:, reach.slots], max(MOST_FEATURES, most))(inputs[:, reach.slots])
     bends = curvature(lines, max(0, most - lines.shape[1]))
     bends, parameters = Whitening.of(bends, most)(bends), mechanism(inputs)
-    z = amount_of(mechanism.family, parameters, values, uniform(generator, len(values)))
+    z = mechanism.family.amount(parameters, values, uniform(generator, len(values)))
     looks = _looks(z, _misses(mechanism, parameters.logits, values), lines, bends)
     looks = [look for each in looks if (look := Whitening.of(each, MOST_FEATURES)(each)).shape[1]]
     chance, gains = _deviances(torch.cat([lines, bends], dim=1), looks, is_new)

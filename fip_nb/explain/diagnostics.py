@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
-           'MOST_CUTS', 'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions', 'diagnose']
+           'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions',
+           'Checks', 'diagnose']
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
@@ -19,16 +20,15 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from ..estimator.stages import fit_graph, fit_order
 from ..experiments.disputes import disputes
-from .doubts import open_edges
-from ..learn.smoother import Views, rank_waves
 from ..runtime import seeds
 from ..scm.fixed_point import FixedPoint, Mechanism
 from ..scm.terms import Bend, Curve, Line
-from ..show.summary import Diagnosis, is_noiseless, number_of
 from ..stats.independence import Dependence, as_residual, chi_squared, dependence, features, look
-from ..table.model import Fitted
+from ..stats.smoother import Views, rank_waves
+from ..table.column import Column
+from ..table.model import Model
+from ..table.sample import OBSERVED
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #4bce5e02
 ALARM_RATE = 0.02  # Shared among all the tests of one kind.
@@ -57,7 +57,7 @@ def _is_hard(mechanism: Mechanism, noise: Tensor) -> bool:
     is_curved = any(
         isinstance(term, Curve | Bend) for term in mechanism.location + mechanism.logits + mechanism.log_spread
     )
-    number = number_of(mechanism)
+    number = mechanism.family.number
     is_shaped = number is not None and bool(mechanism.parents) and number.scale.name == "learned"
     return is_shaped or is_curved and (len(mechanism.parents) > 1 or bool(noise.std() < LITTLE_NOISE))
 
@@ -69,7 +69,7 @@ MOST_CUTS = (
 
 def _is_reshaped(mechanism: Mechanism, scm: FixedPoint) -> bool:
     """Whether the noise was made to look independent only by cutting it into many groups."""
-    numeric = {scm.slots[parent].start for parent in mechanism.parents if number_of(scm.mechanisms[parent])}
+    numeric = {scm.slots[parent].start for parent in mechanism.parents if scm.mechanisms[parent].family.number}
     return sum(split.slot in numeric for split in mechanism.splits) > MOST_CUTS
 
 
@@ -93,7 +93,7 @@ def _arms(values: Tensor) -> Tensor:
     )
 
 
-def wrong_means(fitted: Fitted, x: Tensor, means: Tensor, gaps: Tensor) -> Iterator[Finding]:
+def wrong_means(fitted: Model, x: Tensor, means: Tensor, gaps: Tensor) -> Iterator[Finding]:
     """The variables whose predicted `means` miss the real ones, in some arm, by more than their entry in `gaps`."""
     columns, mechanisms = fitted.columns, fitted.scm.mechanisms
     arms = [one_hot(_arms(values)).T.bool() for values in x.T]
@@ -113,16 +113,15 @@ def wrong_means(fitted: Fitted, x: Tensor, means: Tensor, gaps: Tensor) -> Itera
                 break
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #4e7d46ae
-def held_out_fit(fitted: Fitted) -> list[float]:
+def held_out_fit(fitted: Model) -> list[float]:
     """The score of each variable, in causal order; 0 for a root."""
-    table, settings = fitted.study.table, fitted.settings
-    rows = seeds.permutation(len(table), settings["random_state"], "held-out fit")
-    start = fitted.study.take(rows[len(rows) // 5 :]), settings | {"effort": settings["effort"] / 2}, fitted.ordering
-    scm = (fit_order(*start) if settings["preset"] == "paper" else fit_graph(*start, fitted.graph, fitted.scores)).scm
+    settings = fitted.learner.settings
+    rows = fitted.sample.training.shuffled(settings.random_state, "held-out fit")
+    is_held = (rows.batch == OBSERVED) & (torch.arange(len(rows)) < len(rows) // 5)
+    table = rows.observed.values
+    scm = fitted.learner.changed(effort=settings.effort / 2).mechanisms(rows.varied(~is_held), fitted.structure).scm
     scores = []
-    for variable, (family, parameters, actual) in enumerate(
-        scm.conditionals(table[rows[: len(rows) // 5]][:, fitted.order])
-    ):
+    for variable, (family, parameters, actual) in enumerate(scm.conditionals(rows.values[is_held][:, fitted.order])):
         if not scm.mechanisms[variable].parents:
             scores.append(0.0)
         elif fitted.columns[variable].levels:
@@ -150,39 +149,57 @@ _WORDING = {
 }
 
 
-def _is_linear(mechanism: Mechanism, preset: str) -> bool:
-    if (number := number_of(mechanism)) is not mechanism.family or mechanism.log_spread or mechanism.splits:
+def _is_linear(mechanism: Mechanism) -> bool:
+    if not (number := mechanism.family.number) or mechanism.logits or mechanism.log_spread or mechanism.splits:
         return False
-    is_line = preset == "paper" or all(isinstance(term, Line) for term in mechanism.location)
+    # The paper's network is there whether or not anything bends, so it is no sign of a curve.
+    is_line = not mechanism.has_own_network and all(isinstance(term, Line | Curve) for term in mechanism.location)
     return is_line and (number.scale.name == "plain" or not mechanism.parents)
 
 
-def open_directions(fitted: Fitted, errors: Tensor) -> Iterator[Finding]:
+def open_directions(fitted: Model, errors: Tensor) -> Iterator[Finding]:
     """The edges whose direction is in doubt, those between linear Gaussian variables apart."""
     order, names = fitted.order, [repr(column.label) for column in fitted.columns]
-    is_linear = torch.tensor([_is_linear(each, fitted.settings["preset"]) for each in fitted.scm.mechanisms])
+    is_linear = torch.tensor([_is_linear(each) for each in fitted.scm.mechanisms])
     gaussian = is_linear.clone()
     if is_linear.any():
         gaussian[is_linear] = torch.from_numpy(jarque_bera(errors[:, is_linear].numpy(), axis=0).pvalue > 1e-3)
-    is_open, both = open_edges(fitted)[order][:, order], gaussian.outer(gaussian)
+    is_open, both = fitted.structure.open_edges[order][:, order], gaussian.outer(gaussian)
     for kind, found in {"linear Gaussian": is_open & both, "direction in doubt": is_open & ~both}.items():
         if edges := found.nonzero().tolist():
             listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
             yield Finding(kind, sorted({v for edge in edges for v in edge}), ", ".join(listed))
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #734b4df5
-def diagnose(fitted: Fitted) -> Diagnosis:
-    """Run every check on the training rows, or on a random 20,000 of them."""
+CHECKED_ROWS = 20_000  # With these, the least sizes decide and not the error rate.
+
+
+class Checks(NamedTuple):
+    """The arguments of `Diagnosis`, which shows them."""
+
+    table: pd.DataFrame
+    findings: list[str]
+    key: dict[str, str]
+    columns: list[Column]
+    real: Tensor
+    generated: Tensor
+    noise: Tensor
+    prediction: Tensor
+
+
+def diagnose(fitted: Model) -> Checks:
+    """Run every check on the training rows, or on a random part of them."""
     scm, d, generator = fitted.scm, len(fitted.order), seeds.torch_stream(0, "diagnosis")
-    x = fitted.study.take(torch.randperm(len(fitted.study.table), generator=generator)[:20_000]).table[:, fitted.order]
+    training = fitted.sample.training
+    x = training.varied(training.batch == OBSERVED).subsample(CHECKED_ROWS, 0, "diagnosis").values[:, fitted.order]
     names, conditionals = [repr(column.label) for column in fitted.columns], list(scm.conditionals(x))
     noise = torch.stack(
         [family.normal_score(parameters, v, generator) for family, parameters, v in conditionals], dim=1
     )
     means = torch.stack([family.mean(parameters) for family, parameters, _ in conditionals], dim=1)
     is_hard = torch.tensor([_is_hard(*each) for each in zip(scm.mechanisms, (x - means).T)])
-    has_noise = torch.tensor([not is_noiseless(mechanism) for mechanism in scm.mechanisms])
-    floor, generated = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE), scm.sample(20_000, {}, generator)
+    has_noise = torch.tensor([not mechanism.family.is_noiseless for mechanism in scm.mechanisms])
+    floor, generated = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE), scm.sample(CHECKED_ROWS, {}, generator)
 
     # Rows are noises. The columns are every variable, then every variable's predicted value.
     sees = torch.tensor([[parent in each.parents for parent in range(d)] for each in scm.mechanisms])
@@ -196,7 +213,7 @@ def diagnose(fitted: Fitted) -> Diagnosis:
     pairs = _alarms(on_noises, torch.maximum(floor, floor[:, None]), is_pair.triu()).nonzero().tolist()
     differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / d)).tolist()
     findings = [
-        *(Finding("experiment disagrees", [fitted.order.index(j)], text) for j, text in disputes(fitted.study)),
+        *(Finding("experiment disagrees", [fitted.order.index(j)], text) for j, text in disputes(fitted)),
         *(Finding("noise depends on parents", [v], names[v]) for v in dependent),
         *(Finding("noise depends on another noise", [v, w], f"{names[v]} and {names[w]}") for v, w in pairs),
         *wrong_means(fitted, x, means, torch.where((x - means).std(dim=0) < LITTLE_NOISE, FINE_MEAN_GAP, MEAN_GAP)),
@@ -213,4 +230,4 @@ def diagnose(fitted: Fitted) -> Diagnosis:
     }
     table = pd.DataFrame(summary, pd.Index([column.label for column in fitted.columns], tupleize_cols=False))
     sentences = [_WORDING[kind].format(listed) for kind, listed in subjects.items() if listed]
-    return Diagnosis(table, sentences, KEY, fitted.columns, x, generated, noise, means)
+    return Checks(table, sentences, KEY, fitted.columns, x, generated, noise, means)

@@ -16,9 +16,8 @@ from ..scm.fixed_point import Mechanism
 from ..scm.numeric import Numeric
 from ..scm.polyline import normal_quantiles
 from ..scm.terms import Bend, Corner, Curve, Line, Products, Table, Term
-from ..show.summary import is_noiseless, number_of
 from ..table import Column
-from ..table.model import Fitted
+from ..table.model import Model
 
 # %% ../../nbs/api/explain/11_equations.ipynb #85ec9e81
 NEGLIGIBLE = 1e-9  # A weight this small, against the largest, is what rounding left of an exact zero.
@@ -27,7 +26,7 @@ NEGLIGIBLE = 1e-9  # A weight this small, against the largest, is what rounding 
 class Writer:
     """Writes sums of terms for the model `fitted`."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Model) -> None:
         self.owners = [column for column in fitted.columns for _ in column.levels[1:] or [None]]
         names = ([f"[{c.label} = {level}]" for level in c.levels[1:]] or [str(c.label)] for c in fitted.columns)
         self.names = [name for group in names for name in group]
@@ -89,7 +88,7 @@ def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeri
     unit = column.scale if name == "plain" else 1.0
     offset = {"plain": column.center, "log": math.log(column.scale), "learned": 0.0}[name]
     text = writer.sum(mechanism.location, 0, unit, offset)
-    if is_noiseless(mechanism):
+    if mechanism.family.is_noiseless:
         return text
     spread = dict.fromkeys(label for term in mechanism.log_spread for label in writer.reads(term))
     text += f" + s({', '.join(spread)}) * noise" if spread else " + noise"
@@ -102,7 +101,7 @@ def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeri
 
 
 def _equation(writer: Writer, column: Column, mechanism: Mechanism) -> str:
-    number, lines = number_of(mechanism), []
+    number, lines = mechanism.family.number, []
     outcomes = column.levels[1:] if number is None else [f"{pile:g}" for pile in column.piles * bool(mechanism.logits)]
     against = column.levels[0] if number is None else "the rest"
     for output, outcome in enumerate(outcomes):
@@ -125,7 +124,7 @@ class Equations(dict[Hashable, str]):
         printer.text(repr(self))  # type: ignore[attr-defined]
 
 
-def equations(fitted: Fitted) -> Equations:
-    writer, constants = Writer(fitted), [column for column in fitted.study.schema.columns if column.kind == "constant"]
+def equations(fitted: Model) -> Equations:
+    writer, constants = Writer(fitted), [column for column in fitted.schema.columns if column.kind == "constant"]
     written = {c.label: _equation(writer, c, each) for c, each in zip(fitted.columns, fitted.scm.mechanisms)}
     return Equations({column.label: f"{column.label} = {column.levels[0]}" for column in constants} | written)

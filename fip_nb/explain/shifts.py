@@ -15,7 +15,6 @@ from torch.nn.functional import one_hot, pad
 
 from .changes import MOST_FEATURES, ROWS_PER_FEATURE, Whitening, curvature
 from .reach import parent_slots
-from .surprise import choice_of
 from .walks import Outcome, Replay, closed, noise_of, random_orders, steps
 from ..scm.family import Parameters
 from ..scm.fixed_point import Mechanism
@@ -51,7 +50,7 @@ def tilted_replay(
     family, features, usual = mechanism.family, Features.of(slots, inputs), mechanism(inputs)
     design, tilt = features(inputs), None
     regress = torch.linalg.solve(design.T @ design + torch.eye(design.shape[1]), design.T)
-    if (choice := choice_of(family, values)) is not None:
+    if (choice := family.choice(values)) is not None:
         tilt, chosen = design.new_zeros(design.shape[1], usual.logits.shape[1]), one_hot(choice, usual.logits.shape[1])
         for _ in range(TILT_STEPS):
             tilt += 2 * regress @ (chosen - (usual.logits + design @ tilt).softmax(dim=1))

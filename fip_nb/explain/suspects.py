@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LARGEST', 'FEWEST_FILLS', 'MOST_FILLS', 'BLOCK_ROWS', 'STAND_INS', 'Suspects', 'read_suspects', 'copies',
-           'over_fills', 'sound_rows', 'has_network', 'reaches', 'variable_of', 'readings']
+           'over_fills', 'sound_rows', 'reaches', 'variable_of', 'readings']
 
 # %% ../../nbs/api/explain/07_suspects.ipynb #e016001a
 import math
@@ -20,17 +20,14 @@ from torch import Generator, Tensor
 
 from .reach import Reach
 from .walks import Outcome
-from ..learn.data import Data, Options
-from ..learn.training import Trainer
 from ..runtime import seeds
 from ..scm.evidence import filled
-from ..scm.terms import Curve
 from ..table import Column
 from ..table.column import is_missing, plain
 from ..table.frames import as_pandas, everyday
 from ..table.messages import listing, warn
-from ..table.model import NEEDS_ROWS, Fitted
-from ..table.schema import _as_frame as as_frame
+from ..table.model import NEEDS_ROWS, Model
+from ..table.schema import as_frame
 
 # %% ../../nbs/api/explain/07_suspects.ipynb #64909664
 @dataclass(frozen=True)
@@ -60,8 +57,8 @@ def _strangeness(column: Column, cells: pd.Series) -> np.ndarray:
 LARGEST = 1e50  # In standard deviations. Beyond it, products of scores could overflow.
 
 
-def _read(fitted: Fitted, rows: Any, unseen: bool) -> Suspects:
-    schema = fitted.study.schema
+def _read(fitted: Model, rows: Any, unseen: bool) -> Suspects:
+    schema = fitted.schema
     frame = as_frame(as_pandas(rows), schema.header).copy()
     strange, labels = torch.zeros(len(frame), len(schema.columns), dtype=torch.float64), frame.columns.tolist()
     for position, column in enumerate(schema.columns):
@@ -82,7 +79,7 @@ def _read(fitted: Fitted, rows: Any, unseen: bool) -> Suspects:
     return Suspects(values[:, fitted.positions], index, strange)
 
 # %% ../../nbs/api/explain/07_suspects.ipynb #a6dd0c7b
-def read_suspects(fitted: Fitted, rows: Any, argument: str = "rows", *, unseen: bool = True) -> Suspects:
+def read_suspects(fitted: Model, rows: Any, argument: str = "rows", *, unseen: bool = True) -> Suspects:
     """The user's `rows`, which errors call `argument`. Without `unseen`, a label that the table never had is one."""
     try:
         return _read(fitted, rows, unseen)
@@ -102,7 +99,7 @@ def copies(x: Tensor) -> Tensor:
     return torch.where(has_gaps, min(MOST_FILLS, max(FEWEST_FILLS, fills)), 1)
 
 
-def over_fills(fitted: Fitted, x: Tensor, answer: Callable[[Tensor], Tensor], generator: Generator) -> Tensor:
+def over_fills(fitted: Model, x: Tensor, answer: Callable[[Tensor], Tensor], generator: Generator) -> Tensor:
     """The mean `answer` for each row of `x`, over draws of its gaps."""
     means, every = [], copies(x)
     sizes = (every.cumsum(dim=0) // BLOCK_ROWS).unique(return_counts=True)[1].tolist()
@@ -116,29 +113,17 @@ def over_fills(fitted: Fitted, x: Tensor, answer: Callable[[Tensor], Tensor], ge
 STAND_INS = 10_000
 
 
-def sound_rows(fitted: Fitted, *, gaps: bool = False, held_out: bool = False) -> Tensor:
+def sound_rows(fitted: Model, *, gaps: bool = False, held_out: bool = False) -> Tensor:
     """The rows of the SCM that show how things were. Missing cells are NaN with `gaps`, and otherwise drawn."""
-    study = fitted.study
-    if study.rows is None:
+    if fitted.kept is None:
         warn(f"Rows drawn from the model stand in for {NEEDS_ROWS}.")
         return fitted.scm.sample(STAND_INS, {}, seeds.torch_stream(0, "stand-ins"))
-    missing = torch.zeros_like(study.rows, dtype=torch.bool) if study.gaps is None else study.gaps
-    rows = study.rows.masked_fill(missing, torch.nan) if gaps else study.rows
-    is_kept = (torch.ones_like(missing) if study.counts is None else study.counts | missing).all(dim=1)
-    if held_out:
-        numbers = Data(torch.arange(len(rows))[:, None], [], Options(fitted.settings["random_state"])).shuffled().x
-        is_kept[numbers[Trainer(numbers).held :]] = False
-    return rows[is_kept][:, fitted.order]
+    rows = fitted.learner.held_out(fitted) if held_out else fitted.sample.training.observed
+    is_fair = (rows.counted | rows.seen.isnan()).all(dim=1)
+    return (rows.seen if gaps else rows.values)[is_fair][:, fitted.order]
 
 
-def has_network(fitted: Fitted, variable: int) -> bool:
-    """Whether a network with held-out rows is part of this mechanism."""
-    mechanism = fitted.scm.mechanisms[variable]
-    is_default = fitted.settings["preset"] == "default"
-    return is_default and any(isinstance(term, Curve) for term in (*mechanism.location, *mechanism.logits))
-
-
-def reaches(fitted: Fitted, variables: list[int]) -> dict[int, Reach]:
+def reaches(fitted: Model, variables: list[int]) -> dict[int, Reach]:
     """The parents that these mechanisms have seen. They are kept for later questions."""
     kept = fitted.cache.setdefault("reaches", {})
     if needed := set(variables) - set(kept):
@@ -147,15 +132,15 @@ def reaches(fitted: Fitted, variables: list[int]) -> dict[int, Reach]:
     return {variable: kept[variable] for variable in variables}
 
 # %% ../../nbs/api/explain/07_suspects.ipynb #60c86f81
-def variable_of(fitted: Fitted, outcome: Hashable) -> int:
+def variable_of(fitted: Model, outcome: Hashable) -> int:
     """The variable of the SCM that is labelled `outcome`."""
-    position = fitted.study.schema.position(outcome, "outcome")
+    position = fitted.schema.position(outcome, "outcome")
     if position not in fitted.positions:
         raise ValueError(f"{outcome!r} was constant in the fitted table, so nothing is known to move it.")
     return fitted.positions.index(position)
 
 
-def readings(fitted: Fitted, outcome: Hashable, category: Any) -> dict[Any, Outcome]:
+def readings(fitted: Model, outcome: Hashable, category: Any) -> dict[Any, Outcome]:
     """The ways to read `outcome`, by the category whose probability is meant, or by None for its own units."""
     variable = variable_of(fitted, outcome)
     model, levels = fitted.scm, fitted.columns[variable].levels

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from .data import Data, Numbers, moved
-from .smoother import Smoother
 from ..scm.family import Parameters
 from ..scm.fixed_point import FixedPoint, Mechanism
+from ..stats.smoother import Smoother
 
 # %% ../../nbs/api/learn/13_edges.ipynb #2fa01ca1
 SCORE_ROWS, NOISELESS_SCORE = 2000, 1e6  # The score of an edge into a variable that has no noise.

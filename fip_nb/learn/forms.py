@@ -18,12 +18,22 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 from torch.special import ndtri
 
-from .data import ROUNDING, Data, Numbers, independent, moved, outputs_of, triangular_factor
+from .data import Data, Numbers, moved, outputs_of
 from .responses import Amounts, Choices, Response
-from .smoother import Smoother, orthonormal, views
+from .smoother import views
 from ..scm.terms import Bend, Corner, Line, Products, Table, Term
 from ..stats.independence import Residual, chi_squared, dependence, features, look, times
-from ..stats.linear import critical, eliminate, least_squares, logistic, with_intercept
+from fip_nb.stats.linear import (
+    ROUNDING,
+    critical,
+    eliminate,
+    independent,
+    least_squares,
+    triangular_factor,
+    with_intercept,
+)
+from ..stats.logistic import logistic
+from ..stats.smoother import Smoother, orthonormal
 
 # %% ../../nbs/api/learn/07_forms.ipynb #be6d8082
 Terms = tuple[Term, ...]

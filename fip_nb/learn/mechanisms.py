@@ -14,13 +14,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .data import ROUNDING, Data, Numbers, outputs_of
+from .data import Data, Numbers, outputs_of
 from .forms import Terms, has_structure, is_noiseless
 from .noise import find_splits, fit_spread
 from .responses import Amounts, Choices
 from .scales import Entry, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
 from .search import log_size
-from .smoother import Smoother, is_heavy, smoother, tune, views
+from .smoother import smoother, tune, views
 from .terms import Draft, active_parents, add_networks, draft
 from ..runtime.jobs import in_threads, shared_out
 from ..scm.family import Categorical
@@ -30,7 +30,8 @@ from ..scm.piled import Piled, part_of
 from ..scm.polyline import IDENTITY, Polyline, quantile_curve
 from ..scm.support import Continuum, Grid
 from ..scm.terms import Bend, Beyond, Curve, Line, groups_of
-from ..stats.linear import least_squares, with_intercept
+from ..stats.linear import ROUNDING, least_squares, with_intercept
+from ..stats.smoother import Smoother, is_heavy
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #2ab05bad
 def as_one_part(domain: Numbers, values: Tensor) -> Numbers | None:

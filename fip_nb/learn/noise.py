@@ -11,14 +11,15 @@ import math
 import torch
 from torch import Tensor
 
-from .data import ROUNDING, Data
+from .data import Data
 from .forms import Terms, bends
 from .responses import Sizes
-from .smoother import rank_waves
 from ..scm.fixed_point import total
 from ..scm.polyline import Polyline
 from ..scm.terms import Bend, Line, Split, groups_of
 from ..stats.independence import as_residual, chi_squared, dependence
+from ..stats.linear import ROUNDING
+from ..stats.smoother import rank_waves
 
 # %% ../../nbs/api/learn/11_noise.ipynb #2aa7b57e
 def fit_spread(data: Data, residual: Tensor, slots: Tensor, least_gain: float, is_wanted: bool = False) -> Terms:

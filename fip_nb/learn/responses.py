@@ -14,7 +14,8 @@ from torch.nn.functional import one_hot, pad
 
 from .data import Data
 from ..stats.independence import Residual, as_residual, label_residual
-from ..stats.linear import LOGIT_RIDGE, least_squares, logistic
+from ..stats.linear import least_squares
+from ..stats.logistic import LOGIT_RIDGE, logistic
 
 # %% ../../nbs/api/learn/06_responses.ipynb #950797e4
 @dataclass(frozen=True, eq=False)

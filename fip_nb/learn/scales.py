@@ -18,11 +18,11 @@ from torch.special import ndtr, ndtri
 
 from .data import Numbers
 from .search import log_size
-from .smoother import Smoother
 from ..scm.family import constant_parameters, uniform
 from ..scm.numeric import Numeric, Scale, within
 from ..scm.polyline import IDENTITY, Polyline, normal_quantiles, quantile_curve, rising, with_tails
 from ..scm.support import Continuum, Grid, Limits
+from ..stats.smoother import Smoother
 
 # %% ../../nbs/api/learn/10_scales.ipynb #e0419aa2
 BEND = 0.1

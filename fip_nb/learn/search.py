@@ -19,8 +19,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from .data import ROUNDING, Data, Numbers
-from .smoother import Smoother, Tuning, is_heavy, smoother, tune, views
+from .data import Data, Numbers
+from .smoother import Tuning, smoother, tune, views
 from ..runtime.jobs import shared_out
 from fip_nb.stats.independence import (
     Dependence,
@@ -32,7 +32,8 @@ from fip_nb.stats.independence import (
     looks,
     times,
 )
-from ..stats.linear import critical, eliminate
+from ..stats.linear import ROUNDING, critical, eliminate
+from ..stats.smoother import Smoother, is_heavy
 
 # %% ../../nbs/api/learn/05_search.ipynb #0781a7d1
 def edge_rate(d: int) -> float:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MATRICES', 'CYCLES', 'CYCLE_NATS', 'FIRST_TURNS', 'TURN_EVERY', 'BLOCK_QUERIES', 'FEWEST_TO_SPLIT', 'Objective',
-           'Match', 'Classify', 'Step', 'Schedule', 'keep_best', 'Cycle', 'cpu_blocks', 'Trainer']
+           'Match', 'Classify', 'Step', 'Schedule', 'keep_best', 'Cycle', 'cpu_blocks', 'held_rows', 'Trainer']
 
 # %% ../../nbs/api/learn/08_training.ipynb #3417b0c3
 import copy
@@ -158,7 +158,7 @@ class Cycle:
             self.options.on_step()
         return best.cpu(), lowest.cpu()
 
-# %% ../../nbs/api/learn/08_training.ipynb #d3e74880
+# %% ../../nbs/api/learn/08_training.ipynb #b40f220d
 BLOCK_QUERIES = 18  # On a CPU, so many stay in the cache. A block is a worker's job.
 FEWEST_TO_SPLIT = 13  # A block's steps have a fixed cost, which is about that of three more queries.
 
@@ -169,6 +169,11 @@ def cpu_blocks(mask: Tensor) -> tuple[Tensor, ...]:
     return mask.sum(dim=1).argsort(stable=True).tensor_split(count)
 
 
+def held_rows(n: int) -> int:
+    """How many of `n` rows are held out: a fifth of a small table, and a tenth of a large one."""
+    return min(n // 5, max(1500, min(n // 10, 4000)))
+
+# %% ../../nbs/api/learn/08_training.ipynb #9c9fcfbd
 @dataclass
 class Trainer:
     """Trains networks on the float32 `inputs`, whose rows are in random order."""
@@ -179,7 +184,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         n, self.generator = len(self.inputs), self.options.generator("training")
-        self.held = min(n // 5, max(1500, min(n // 10, 4000)))  # A fifth of a small table, a tenth of a large one.
+        self.held = held_rows(n)
         self.batch = min(512, max(128, n // 8))
 
     def converge(self, network: CausalTransformer, objective: Objective) -> None:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtr
 
-from .data import Numbers
+from .data import Numbers, domain_of
 from .mechanisms import as_body, as_one_part
 from .scales import log_scale, plain_scale
 from ..scm.fixed_point import FixedPoint, Mechanism
@@ -28,7 +28,8 @@ from ..scm.support import Continuum, Limits
 from ..scm.terms import Bend, Beyond, Corner, Curve, Line, Products, Table
 from ..table import Column
 from ..table.column import WITHHELD
-from ..table.model import Fitted
+from ..table.model import Model
+from ..table.model_file import fingerprint_of
 from ..table.subsample import wild_in
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #e0cd592f
@@ -254,30 +255,28 @@ def withheld_mechanism(mechanism: Mechanism, inputs: Inputs, variable: int, doma
     return Mechanism(mechanism.parents, family, location, log_spread, logits, splits, drift)
 
 
-def withheld(fitted: Fitted) -> Fitted:
-    """`fitted` with no rows, and no value or level that fewer than `CROWD` of them share."""
-    study, varying = fitted.study, fitted.study.schema.varying
-    if study.rows is None and study.fingerprint is not None:
-        return fitted
-    if study.rows is None:
+def withheld(model: Model) -> Model:
+    """`model` with no rows, and no value or level that fewer than `CROWD` of them share."""
+    if model.kept is None and model.fingerprint is not None:
+        return model
+    if model.kept is None:
         raise ValueError(
             "This model comes from an old file without rows, so its rare values cannot be told from its common ones. "
             "Load it with FiP.load(path, table=table), or save it as it is with rows=True."
         )
-    rows = torch.cat([study.observed, *study.tried])
-    is_usual = ~(rows.isnan() | wild_in(rows, study.columns))
+    rows = model.sample.values
+    is_usual = ~(rows.isnan() | wild_in(rows, model.sample.columns))
     cells = [Cells(*values[usual].unique(return_counts=True)) for values, usual in zip(rows.T, is_usual.T)]
-    columns = [
-        replace(column, categories=column.levels if column.categories else ()) for column in study.schema.columns
-    ]
-    for position, own in zip(varying, cells):
+    columns = [replace(each, categories=each.levels if each.categories else ()) for each in model.schema.columns]
+    for position, own in zip(model.schema.varying, cells):
         columns[position] = withheld_column(columns[position], own)
-    bare = replace(
-        study.without_rows(), schema=replace(study.schema, columns=tuple(columns)), fingerprint=study.summary
+    training = model.scm.encode(model.sample.training.observed.values[:, model.order])
+    inputs = Inputs(model.scm, [cells[j] for j in model.order], [bool(each.levels) for each in model.columns], training)
+    mechanisms = (
+        withheld_mechanism(mechanism, inputs, variable, domain_of(columns[position]))
+        for variable, (mechanism, position) in enumerate(zip(model.scm.mechanisms, model.positions))
     )
-    order, domains = fitted.order, bare.domains
-    are_labels = [bool(column.levels) for column in fitted.columns]
-    inputs = Inputs(fitted.scm, [cells[j] for j in order], are_labels, fitted.scm.encode(study.rows[:, order]))
-    pairs = enumerate(zip(fitted.scm.mechanisms, order))
-    mechanisms = (withheld_mechanism(mechanism, inputs, variable, domains[j]) for variable, (mechanism, j) in pairs)
-    return replace(fitted, study=bare, scm=FixedPoint(tuple(mechanisms)))
+    schema = replace(model.schema, columns=tuple(columns))
+    return replace(
+        model, schema=schema, scm=FixedPoint(tuple(mechanisms)), kept=None, fingerprint=fingerprint_of(model.sample)
+    )

@@ -18,7 +18,6 @@ from .model import OrderModel
 from .network import FAMILIES, LeafNetwork
 from .rules import faint_columns
 from .statistics import Named
-from ..runtime import seeds
 from ..stats.basis import keep_varying, standardize
 
 # %% ../../nbs/api/order/11_oracle.ipynb #ffda1824
@@ -26,13 +25,12 @@ CHUNK_ROWS, MOST_CHUNKS, MOST_COLUMN_CHUNKS = 10_000, 5, 250
 SLACK = 0.2  # A chunk may be this much longer, so that 11,000 rows stay together.
 
 
-def chunks_of(table: Tensor, seed: int) -> list[Tensor]:
-    """The rows that vote, in chunks."""
+def chunks_of(table: Tensor) -> list[Tensor]:
+    """The rows that vote, in chunks. Those of a long `table` must be in a random order."""
     n, d = table.shape
     count = max(1, min(math.ceil(n / CHUNK_ROWS - SLACK), MOST_CHUNKS, MOST_COLUMN_CHUNKS // d))
     used = min(int(count * CHUNK_ROWS * (1 + SLACK)), MOST_CHUNKS * CHUNK_ROWS)
-    rows = seeds.permutation(n, seed, "chunks")[:used]
-    return [keep_varying(table, chunk.sort().values) for chunk in rows.tensor_split(count)]
+    return [keep_varying(table, chunk) for chunk in torch.arange(min(n, used)).tensor_split(count)]
 
 # %% ../../nbs/api/order/11_oracle.ipynb #2e1afb74
 WHOLE_TABLE_CLUES = ("multiple correlation", "levels", "kurtosis")  # Of the plain statistics.
@@ -41,9 +39,9 @@ WHOLE_TABLE_CLUES = ("multiple correlation", "levels", "kurtosis")  # Of the pla
 class Reader:
     """What one `network` makes of `table`."""
 
-    def __init__(self, network: LeafNetwork, table: Tensor, seed: int = 0) -> None:
+    def __init__(self, network: LeafNetwork, table: Tensor) -> None:
         self.network, self.all = network, list(range(table.shape[1]))
-        self.chunks = [FAMILIES[network.family](chunk) for chunk in chunks_of(table, seed)]
+        self.chunks = [FAMILIES[network.family](chunk) for chunk in chunks_of(table)]
         self.votes: dict[tuple[int, ...], tuple[Tensor, Tensor, Named]] = {}
         self.whole_leaves, self.whole_edges, self.singles = self.vote(self.all)
 
@@ -87,12 +85,12 @@ def signs_of(reader: Reader) -> Named:
 class Oracle:
     """What M makes of `table`: its `trust` in the residuals, and the `reader` that this selects."""
 
-    def __init__(self, model: OrderModel, table: Tensor, *, seed: int = 0) -> None:
-        self.blend, self.reader, self.trust = model.blend, Reader(model.networks[0], table, seed), 1.0
+    def __init__(self, model: OrderModel, table: Tensor) -> None:
+        self.blend, self.reader, self.trust = model.blend, Reader(model.networks[0], table), 1.0
         if model.blend.gate:
             self.trust = trust(model.blend.gate, signs_of(self.reader))
         if self.trust < 0.5:
-            self.reader = Reader(model.network("plain"), table, seed)
+            self.reader = Reader(model.network("plain"), table)
         self.family = self.reader.network.family
 
 # %% ../../nbs/api/order/11_oracle.ipynb #26c33204

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from .shapes import column_shape, pair_shapes, unit
-from ..runtime import seeds
 from ..stats.basis import expand, keep_varying, standardize
 
 # %% ../../nbs/api/order/08_plain_statistics.ipynb #17af1052
@@ -48,7 +47,7 @@ class PlainStatistics:
 
     def __init__(self, table: Tensor) -> None:
         count = min(MOST_ROWS, max(FEWEST_ROWS, MOST_CELLS // table.shape[1] ** 2))
-        rows = seeds.permutation(len(table), 0, "plain statistics")[:count]
+        rows = torch.arange(count)
         values = standardize(keep_varying(table, rows) if count < len(table) else table).T.contiguous()
         self.n, basis = values.shape[1], expand(values)
         shapes = [column_shape(column) for column in values.cpu().numpy()]

@@ -15,7 +15,6 @@ from scipy.stats import chi2
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ..runtime import seeds
 from ..stats.basis import keep_varying, standardize
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ref05
@@ -107,10 +106,9 @@ PLAINLY_CURVED = 0.5  # A few misplaced columns cannot make this share of them m
 FEW_MISFITS = 0.02  # In a wide table, one mistake that is left should not undo the mending of the others.
 
 
-def refine(table: Tensor, order: list[int], before: Tensor, *, seed: int = 0) -> list[int]:
+def refine(table: Tensor, order: list[int], before: Tensor) -> list[int]:
     """A likelier order under which `table` is linear, or else `order`. `before[i, j]` keeps i ahead of j."""
-    rows = seeds.permutation(len(table), seed, "refinement")[:MOST_ROWS]
-    table = standardize(keep_varying(table, rows.sort().values))
+    table = standardize(keep_varying(table, torch.arange(min(len(table), MOST_ROWS))))
     if misfit_share(table[:, order]) > PLAINLY_CURVED:
         return order
     refined, factors = list(order), _residuals(table[:, order])

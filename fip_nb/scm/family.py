@@ -7,7 +7,7 @@ __all__ = ['Parameters', 'Noise', 'Family', 'uniform', 'Categorical', 'check_fam
 
 # %% ../../nbs/api/scm/05_family.ipynb #e6d287e7
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Generator, Tensor
@@ -40,6 +40,23 @@ class Family(Protocol):
     @property
     def is_random(self) -> bool:
         """Whether a value can leave its noise undetermined, so that `abduct` has to draw it."""
+
+    @property
+    def number(self) -> Any:
+        """The `Numeric` part that gives an amount, or None."""
+
+    @property
+    def is_noiseless(self) -> bool:
+        """Whether the parents decide the value exactly."""
+
+    def choice(self, value: Tensor) -> Tensor | None:
+        """The number of the alternative that each value took, if there are alternatives."""
+
+    def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> Tensor | None:
+        """The standard normal noise of each value's amount, if it has one. `share` says where in its possible range."""
+
+    def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        """A lower and a higher value than each, between which to measure a slope."""
 
     def slots(self, value: Tensor) -> Tensor:
         """Values as the inputs of other mechanisms."""
@@ -80,6 +97,17 @@ class Categorical:
 
     count: int
     is_random = True
+    is_noiseless = False
+    number = None
+
+    def choice(self, value: Tensor) -> Tensor:
+        return value.long()
+
+    def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> None:
+        return None
+
+    def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return 0 * value, 0 * value + self.count - 1
 
     def slots(self, value: Tensor) -> Tensor:
         return (value[:, None] == torch.arange(1, self.count, device=value.device)).double()

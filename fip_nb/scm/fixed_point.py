@@ -16,7 +16,8 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from .family import Family, Noise, Parameters
-from .terms import Beyond, Split, Term, groups_of
+from .terms import Beyond, Curve, Split, Term, groups_of
+from .transformer import CausalTransformer
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #4981a90a
 LOG_SPREAD_LIMIT = 7.0  # A spread stays within about a thousand times its usual size, so that it can be divided by.
@@ -38,6 +39,12 @@ class Mechanism:
     logits: tuple[Term, ...] = ()
     splits: tuple[Split, ...] = ()
     drift: Beyond | None = None
+
+    @property
+    def has_own_network(self) -> bool:
+        """Whether it has a network that was trained only where a closed form fell short, with rows held out."""
+        curves = (term for term in self.location + self.logits if isinstance(term, Curve))
+        return any(isinstance(curve.network, CausalTransformer) for curve in curves)
 
     def __call__(self, inputs: Tensor) -> Parameters:
         """The family's parameters, from the slots of all the variables."""

@@ -17,25 +17,27 @@ from .family import Categorical
 from .fixed_point import FixedPoint, Mechanism, slot_ranges
 from .numeric import Numeric, Scale
 from .polyline import quantile_curve
-from .storage import network_from
+from .storage import PaperNetwork, network_from
 from .support import Limits
 from .terms import Curve, Line, Products, Term
 
 # %% ../../nbs/api/scm/10_format_1.ipynb #2f41c6d2
-def _curves(tensors: Mapping[str, Tensor], widths: list[int], *roles: str) -> Iterator[tuple[int, Curve]]:
+def _curves(
+    tensors: Mapping[str, Tensor], widths: list[int], paper: PaperNetwork | None, *roles: str
+) -> Iterator[tuple[int, Curve]]:
     for role in roles:
         if part := files.section(tensors, f"{role}."):
-            network = network_from(files.section(part, "network."), paper=role == "paper")
+            network = network_from(files.section(part, "network."), paper if role == "paper" else None)
             for query, (variable, scale) in enumerate(zip(part["variables"].tolist(), part["scales"].tolist())):
                 yield variable, Curve(network, query, widths[variable], scale, tensors["box"])
 
 
-def from_format_1(tensors: Mapping[str, Tensor]) -> FixedPoint:
+def from_format_1(tensors: Mapping[str, Tensor], paper: PaperNetwork | None = None) -> FixedPoint:
     """The model that these tensors held."""
     counts, sees, products = tensors["levels"].tolist(), tensors["sees"], tensors["products"]
     widths, mechanisms = [max(1, count - 1) for count in counts], []
-    curves = dict(_curves(tensors, widths, "location", "logits", "paper"))
-    spreads = dict(_curves(tensors, widths, "spread"))
+    curves = dict(_curves(tensors, widths, paper, "location", "logits", "paper"))
+    spreads = dict(_curves(tensors, widths, paper, "spread"))
     for variable, outputs in enumerate(slot_ranges(widths)):
         slots = sees[:, variable].repeat_interleave(torch.tensor(widths)).nonzero()[:, 0]
         terms: tuple[Term, ...] = (Line(slots, tensors["line"][pad(slots + 1, (1, 0)), outputs]),)

@@ -8,7 +8,7 @@ __all__ = ['OUT_OF_BOUNDS', 'log_chance', 'within', 'Scale', 'Numeric']
 # %% ../../nbs/api/scm/06_numeric.ipynb #8cf2e838
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -19,6 +19,7 @@ from torch.special import log_ndtr, ndtr, ndtri
 from .family import Noise, Parameters, uniform
 from .polyline import IDENTITY, Polyline, normal_quantiles
 from .support import Continuum, Limits, Support
+from ..stats.linear import ROUNDING
 
 # %% ../../nbs/api/scm/06_numeric.ipynb #d1860133
 def _mirrored(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -86,6 +87,31 @@ class Numeric:
     @property
     def is_random(self) -> bool:
         return self.scale.support != Continuum()
+
+    @property
+    def number(self) -> "Numeric":
+        return self
+
+    @property
+    def is_noiseless(self) -> bool:
+        return not self.is_random and bool(self.noises[0].ys.diff().sum() <= ROUNDING)
+
+    def choice(self, value: Tensor) -> None:
+        return None
+
+    def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> Tensor:
+        z = within(*self._z(parameters, value), share)
+        if self.scale.limits != Limits():
+            unsqueezed = replace(self, scale=replace(self.scale, limits=Limits()))
+            milder = within(*unsqueezed._z(parameters, value), share)
+            z = torch.where(milder.abs() < z.abs(), milder, z)
+        if self.is_random:
+            return z
+        is_exact = (self.apply(parameters, Noise(0 * share)) - value).abs() < ROUNDING * (10 + value.abs())
+        return torch.where(is_exact, ndtri(share), z)
+
+    def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return value - step, value + step
 
     def _by_group(self, group: Tensor, x: Tensor, function: Callable[[Polyline], Callable]) -> Tensor:
         result = function(self.noises[0])(x)

@@ -29,6 +29,20 @@ class Piled:
     piles: Tensor
     body: Numeric
     is_random = True
+    is_noiseless = False
+
+    @property
+    def number(self) -> Numeric:
+        return self.body
+
+    def choice(self, value: Tensor) -> Tensor:
+        return part_of(value, self.piles)
+
+    def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> Tensor:
+        return self.body.amount(parameters, value, share).where(self.choice(value) == 0, ndtri(share))
+
+    def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return self.body.nudged(value, step)
 
     @property
     def gate(self) -> Categorical:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from ..runtime import seeds
-from .family import Categorical
 from .fixed_point import FixedPoint
 
 # %% ../../nbs/api/scm/12_slopes.ipynb #399160b8
@@ -23,9 +22,7 @@ def mean_slopes(model: FixedPoint, graph: Tensor) -> Tensor:
     inputs = model.encode(x)
     for cause, effect in graph.nonzero().tolist():
         family, mechanism, means = model.mechanisms[cause].family, model.mechanisms[effect], []
-        ends = [x[:, cause] - NUDGE, x[:, cause] + NUDGE]
-        if isinstance(family, Categorical):
-            ends = [0 * x[:, cause], 0 * x[:, cause] + family.count - 1]
+        ends = family.nudged(x[:, cause], NUDGE)
         for values in ends:
             moved = inputs.clone()
             moved[:, model.slots[cause]] = family.slots(values)

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from .effects import _axes
+from .effects import axes_for
 
 # %% ../../nbs/api/show/04_causes.ipynb #75027c1c
 MOST_BARS = 12
@@ -22,7 +22,7 @@ STRONG, OPPOSED, FAINT = "C3", "C0", "silver"
 
 
 def _bars(lengths: np.ndarray, names: list[Hashable], colors: np.ndarray, subject: str, ax: Axes | None) -> Axes:
-    ax = _axes(ax, 1 + 0.25 * len(names))
+    ax = axes_for(ax, 1 + 0.25 * len(names))
     ax.barh(range(len(names)), lengths, color=colors)
     ax.set_yticks(range(len(names)), map(str, names), parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)

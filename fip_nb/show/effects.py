@@ -16,11 +16,12 @@ from matplotlib.lines import Line2D
 from scipy.special import logit
 
 from ..effects.adjustment import Adjustment
-from ..effects.overlap import REMOTE, reach
+from ..effects.means import REMOTE
+from ..effects.overlap import level_names, reach
 from ..table import Column
 
 # %% ../../nbs/api/show/03_effects.ipynb #bb201df9
-def _axes(ax: Axes | None, height: float = 3.4) -> Axes:
+def axes_for(ax: Axes | None, height: float = 3.4) -> Axes:
     return ax or plt.subplots(figsize=(5.5, height), layout="constrained")[1]
 
 
@@ -31,6 +32,9 @@ def _legend(ax: Axes, handles: list, labels: list[str]) -> None:
 
 
 def _shown(answer: pd.DataFrame, outcome: Column) -> pd.DataFrame:
+    """The lines to draw, with the outcome's line as the last level of their index."""
+    if len(outcome.levels) < 2 and not answer.index.equals(outcome.lines):
+        return answer.set_index(outcome.lines.repeat(len(answer)), append=True)
     return answer.iloc[1::2] if len(outcome.levels) == 2 else answer
 
 
@@ -47,13 +51,18 @@ def _interval(answer: pd.DataFrame, joint: str = ", ") -> str:
 # %% ../../nbs/api/show/03_effects.ipynb #a681b2a9
 def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | None) -> Axes:
     """Draw each effect as a point, with its interval if it has one, and a line at no effect."""
-    shown, grouped = _shown(answer, outcome), answer.index.nlevels > 1
-    ax, places = _axes(ax, 1 + 0.4 * len(shown)), np.arange(len(shown))
+    shown = _shown(answer, outcome)
+    ax, places = axes_for(ax, 1 + 0.4 * len(shown)), np.arange(len(shown))
     lines = list(shown.index.get_level_values(-1))
     names = [str(line) for line in lines]
-    if grouped:
-        by = "" if shown.index.names[0] is None else f"{shown.index.names[0]}: "
-        names = [f"{by}{_in_words(group)}" + f", {line}" * (len(outcome.levels) > 2) for group, line in shown.index]
+    if shown.index.nlevels > 1:
+        heads = ["" if name is None else f"{name}: " for name in shown.index.names[:-1]]
+        names = [
+            ", ".join(
+                [*(head + _in_words(group) for head, group in zip(heads, groups)), *[line] * (len(outcome.levels) > 2)]
+            )
+            for *groups, line in shown.index
+        ]
     ax.axvline(int(ratio), color="gray", linewidth=0.8)
     [points] = ax.plot(shown["effect"], places, "o")
     if "lower" in shown:
@@ -70,7 +79,7 @@ def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | 
 # %% ../../nbs/api/show/03_effects.ipynb #1e5b98e5
 def draw_curve(curve: pd.DataFrame, treatment: Column, outcome: Column, ax: Axes | None) -> Axes:
     """Draw a table whose index is the dose and the outcome's line, with its intervals if it has them."""
-    ax, drawn = _axes(ax), dict[str, Line2D]()
+    ax, drawn = axes_for(ax), dict[str, Line2D]()
     for name, part in _shown(curve, outcome).groupby(level=1, sort=False):
         doses = part.index.get_level_values(0)
         if treatment.levels:
@@ -98,14 +107,21 @@ def draw_curve(curve: pd.DataFrame, treatment: Column, outcome: Column, ax: Axes
 TICKS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 
-def draw_overlap(fit: Adjustment, treatment: Column, ax: Axes | None) -> Axes:
+def draw_overlap(fit: Adjustment, ax: Axes | None) -> Axes:
     """Draw the rows' propensities or, for a continuous treatment, each dose against the one expected."""
-    ax, t, name = _axes(ax), fit.x[:, 0], treatment.label
+    ax = axes_for(ax)
+    t = fit.x[:, 0]
+    reading = fit.inputs.readings[0]
+    treatment = fit.rows.columns[reading.number]
+    name = treatment.label
     if not fit.levels:
-        expected, actual = (dose * treatment.scale + treatment.center for dose in (fit.treatment.held_out[:, 0], t))
+        unit, origin = treatment.scale, treatment.center
+        if reading.zero is not None:
+            name, unit, origin = f"log {name}", reading.scale, reading.centre + np.log(unit)
+        expected, actual = (dose * unit + origin for dose in (fit.treatment.held_out[:, 0], t))
         ax.scatter(expected, actual, s=4, alpha=0.4, linewidths=0, rasterized=True)
         ends = np.array([expected.min(), expected.max()])
-        limits = ax.plot(ends, ends[:, None] + reach(fit) * treatment.scale, ":", color="gray", linewidth=0.8)
+        limits = ax.plot(ends, ends[:, None] + reach(fit) * unit, ":", color="gray", linewidth=0.8)
         _legend(ax, limits[:1], ["out of reach beyond"])
         ax.set_xlabel(f"{name}, as expected from the covariates", parse_math=False)
         ax.set_ylabel(str(name), parse_math=False)
@@ -115,10 +131,10 @@ def draw_overlap(fit: Adjustment, treatment: Column, ax: Axes | None) -> Axes:
     shares = [np.histogram(part, bins)[0] / max(len(part), 1) for part in parts]
     handles = [ax.stairs(share, bins, fill=True, alpha=0.5) for share in shares]
     limits = [ax.axvline(end, color="gray", linestyle=":", linewidth=0.8) for end in logit([REMOTE, 1 - REMOTE])]
-    labels = [f"{name} = {one} ({(t == k).sum():,} rows)" for k, one in enumerate(treatment.levels)]
+    labels = [f"{name} = {one} ({(t == k).sum():,} rows)" for k, one in enumerate(level_names(fit))]
     _legend(ax, [*handles, limits[0]], [*labels, "out of reach beyond"])
     ax.set_xticks(logit(TICKS), ["≤0.001", *map(str, TICKS[1:-1]), "≥0.999"])
-    level = f"{name} = {treatment.levels[1]}" if fit.levels == 2 else "each level, over all rows"
+    level = f"{name} = {level_names(fit)[1]}" if fit.levels == 2 else "each level, over all rows"
     ax.set_xlabel(f"propensity for {level}", parse_math=False)
     ax.set_ylabel("share of rows")
     return ax

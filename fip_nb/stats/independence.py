@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.special import log_ndtr
 
-from ..learn.smoother import Views
+from .smoother import Views
 
 # %% ../../nbs/api/stats/05_independence.ipynb #5a4ce568
 class Residual(NamedTuple):

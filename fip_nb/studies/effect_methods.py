@@ -6,6 +6,7 @@
 __all__ = ['LEVEL', 'ESTIMATORS', 'Result', 'fip', 'least_squares', 't_learner', 'econml']
 
 # %% ../../nbs/api/studies/34_effect_methods.ipynb #5f9d8b17
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,12 +18,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from .. import FiP
 from ..datasets import EffectStudy
-from ..effects import answers as effects
-from ..effects.estimate import DIFFERENCE
-from ..effects.questions import ask, by_adjustment
-from ..effects.row_effects import by_regression
-from ..estimator import stages
-from ..runtime import seeds
+from ..learn.learner import DefaultLearner
+from ..scm.fixed_point import FixedPoint
+from ..table.messages import TableWarning
+from ..table.model import Model
+from ..table.settings import Settings
 
 # %% ../../nbs/api/studies/34_effect_methods.ipynb #b7ed3264
 LEVEL = 0.95
@@ -39,19 +39,17 @@ class Result(NamedTuple):
 
 def fip(study: EffectStudy, treated: bool, seed: int) -> Result:
     """`effect` and `row_effects`. If `treated`, the average is over the treated rows."""
-    table, order = study.table, [label for tier in study.tiers for label in tier]
-    read = stages.read_study(table, stages.check_settings(FiP().get_params()), order=order)
-    numbers = [[column.label for column in read.columns].index(label) for label in order]
-    records = effects.as_records(read, numbers, np.zeros((len(order),) * 2, bool))
-    question = partial(
-        ask, records, study.outcome, [{study.treatment: 1}, {study.treatment: 0}], seeds.derive(seed, "effect")
-    )
-    answer = by_adjustment(records, question(table[table[study.treatment] == 1] if treated else None))
-    assert answer is not None
-    estimate = answer.means[0].contrast(DIFFERENCE)
-    value, lower, upper = (float(part[0, -1]) for part in (estimate.value, *estimate.bounds(LEVEL)))
-    changes = None if study.effects is None else by_regression(records, question(table))
-    return Result(value, lower, upper, None if changes is None else changes[0][:, -1])
+    table = study.table
+    learner = DefaultLearner(Settings())
+    sample, structure = learner.read(table, order=[label for tier in study.tiers for label in tier])
+    model = FiP()
+    model._fitted = Model(sample.schema, structure, FixedPoint(()), learner, sample)  # Effects read no mechanism.
+    question = study.outcome, {study.treatment: 1}, {study.treatment: 0}
+    rows = table[table[study.treatment] == 1] if treated else None
+    with warnings.catch_warnings(action="ignore", category=TableWarning):
+        answer = model.effect(*question, rows=rows, interval=True, level=LEVEL, random_state=seed).iloc[-1]
+        changes = None if study.effects is None else model.row_effects(*question, random_state=seed).to_numpy()
+    return Result(answer.effect, answer.lower, answer.upper, changes)
 
 # %% ../../nbs/api/studies/34_effect_methods.ipynb #0ae56c76
 def _arrays(study: EffectStudy, treated: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -20,9 +20,9 @@ import pandas as pd
 from .. import FiP, TableWarning, datasets
 from ..benchmarks.cases import Case, run_study
 from ..metrics import f1, shd
-from ..order.undecidable import DOUBTFUL
 from ..simulate import SCM, random_scm
 from ..simulate.scm import Equation
+from ..table.structure import DOUBTFUL
 
 # %% ../../nbs/api/studies/50_experiments.ipynb #f46094ec
 Experiments = Sequence[tuple[pd.DataFrame, Sequence[Hashable]]]

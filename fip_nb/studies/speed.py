@@ -18,8 +18,10 @@ import torch
 from .. import FiP
 from ..benchmarks.cases import Case, run_study
 from ..paper import recipe as paper
-from ..scm.transformer import CausalTransformer, PaperTransformer, chunk_rows, jacobian
+from ..paper.transformer import PaperTransformer
+from ..scm.transformer import CausalTransformer, chunk_rows, jacobian
 from ..simulate import random_scm
+from ..table.settings import Settings
 
 # %% ../../nbs/api/studies/15_speed.ipynb #d2ba011c
 def _seconds(call: Callable[[], object]) -> float:
@@ -34,7 +36,7 @@ def paper_seconds(rows: int, d: int) -> float:
     optimizer = torch.optim.AdamW(network.parameters(), lr=paper.LEARNING_RATE)
     batch = torch.randn(paper.BATCH_SIZE, d, generator=torch.Generator().manual_seed(0))
     step = min(_seconds(lambda: paper.train_step(network, optimizer, batch)) for _ in range(2))
-    return step * paper.EPOCHS * 0.9 * rows / paper.BATCH_SIZE
+    return step * Settings().max_epochs * 0.9 * rows / paper.BATCH_SIZE
 
 
 def jacobian_passes(d: int) -> float:

@@ -83,6 +83,8 @@ class Column:
         Whether the user asked for plain additive noise.
     is_derived
         Whether the column is an exact function of others that are known to precede it.
+    spread
+        Whether its noise's spread varies with its parents, if the user has said.
     declared
         Its type in `column_types`, if it had one.
     """
@@ -107,10 +109,28 @@ class Column:
     is_additive: bool = False
     is_derived: bool = False
     declared: str | None = None
+    spread: bool | None = None
 
     def standardize(self, values: Any) -> tuple[float, ...]:
         """A few numbers in encoded units."""
         return tuple((value - self.center) / self.scale for value in values)
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether a regression should give each level its own term."""
+        return len(self.levels) == 2 or bool(self.levels) and (not self.ordered or self.declared == "discrete")
+
+    @property
+    def lines(self) -> pd.Index:
+        """The lines of an answer about the column: itself, or each of its levels, since labels have no mean."""
+        names: list[Hashable] = [f"{self.label} = {level}" for level in self.levels]
+        return pd.Index(names or [self.label], tupleize_cols=False)
+
+    def response(self, encoded: np.ndarray) -> np.ndarray:
+        """Encoded values as a matrix with a column for each of `lines`, in the user's units."""
+        if self.levels:
+            return np.eye(len(self.levels))[encoded.astype(int)]
+        return np.asarray(self.decode(torch.tensor(encoded)), dtype=float)[:, None]
 
     @property
     def encoded_bounds(self) -> tuple[float, float]:

@@ -55,6 +55,12 @@ class Constraints:
         labels = tuple(self.labels[position] for position in kept.tolist()) if self.labels else ()
         return Constraints(before, required, allowed, labels)
 
+    @property
+    def settle_the_order(self) -> bool:
+        """Whether no choice of order is left that could change the graph."""
+        d = len(self.before)
+        return self.allowed.equal(self.required) or int(self.before.sum()) == d * (d - 1) // 2
+
     def __and__(self, other: "Constraints") -> "Constraints":
         """Both sets of constraints at once; a contradiction between them is an error."""
         if self.before.shape != other.before.shape or (self.labels and other.labels and self.labels != other.labels):

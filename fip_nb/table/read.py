@@ -20,7 +20,7 @@ from torch import Tensor
 
 from .cells import MAX_LEVELS, check_cells, check_header
 from .codes import check_codes
-from .collinearity import ROUNDING, dependent_groups
+from .collinearity import LAST_DIGITS, dependent_groups
 from .column import Column, as_floats, holds_numbers, is_missing, plain
 from fip_nb.table.describe import (
     NUMERIC_TYPES,
@@ -48,7 +48,12 @@ def minimum_rows(width: int) -> int:
     return max(MIN_ROWS, 2 * width + 10)
 
 # %% ../../nbs/api/table/09_read.ipynb #3c68af24
-def _as_table(table: Any) -> pd.DataFrame:
+def width_of(columns: Sequence[Column]) -> int:
+    """The inputs that these columns give a regression: one with L levels counts L - 1 times."""
+    return sum(max(1, len(column.levels) - 1) for column in columns)
+
+
+def as_table(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame | pd.Series):
         return pd.DataFrame(table)
     if isinstance(table, Tensor):
@@ -64,7 +69,7 @@ def _as_table(table: Any) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False).infer_objects() if array.dtype == object else pd.DataFrame(array, copy=False)
 
 
-def _labels(table: pd.DataFrame) -> list[Hashable]:
+def labels_of(table: pd.DataFrame) -> list[Hashable]:
     labels = [plain(label) for label in table.columns.tolist()]
     if odd := [label for label in labels if not storable(label)]:
         raise TypeError(
@@ -186,9 +191,9 @@ def _check_columns(columns: list[Column], limits: list[tuple[float, float] | Non
         )
     floats = [(column.label, *column.seen) for column in varying if isinstance(column.seen[0], float)]
     floats = [(label, low, high) for label, low, high in floats if isinstance(high, float)]
-    if flat := [label for label, low, high in floats if abs(high - low) < ROUNDING * abs(high)]:
+    if flat := [label for label, low, high in floats if abs(high - low) < LAST_DIGITS * abs(high)]:
         raise ValueError(f"The values of {listing(flat)} differ only by float64 rounding. Round or drop those columns.")
-    width = sum(max(1, len(column.levels) - 1) for column in varying)
+    width = width_of(varying)
     if width > MAX_WIDTH:
         raise ValueError(
             f"The columns and their levels number {width:,}; the limit is {MAX_WIDTH:,}. Group rare levels."
@@ -303,6 +308,7 @@ def read_whole(
     random_state: int = 0,
     before: Callable[[Schema], Tensor] | None = None,
     describe: Callable[..., Column] = describe_column,
+    usable: np.ndarray | None = None,
 ) -> Table:
     """Check a table and encode it.
 
@@ -327,14 +333,16 @@ def read_whole(
         Given the schema, where one column is known to precede another. Only that can settle an exact relation.
     describe
         What stands in for `describe_column`, where experiments hold more of a column's values.
+    usable
+        Which rows may be used. By default, all.
     """
     _check_choice(missing, ("drop", "error", "use"), "missing")
     _check_choice(outliers, ("drop", "keep"), "outliers")
     for argument, value in [("max_rows", max_rows), ("random_state", random_state)]:
         if not isinstance(value, Integral) or value < 0:
             raise ValueError(f"`{argument}` must be a non-negative integer, not {value!r}.")
-    frame = _as_table(as_pandas(table))
-    labels = _labels(frame)
+    frame = as_table(as_pandas(table))
+    labels = labels_of(frame)
     cells = [everyday(series) for _, series in frame.items()]
     if cells:
         frame = labelled(dict(enumerate(cells)), frame.columns)
@@ -353,6 +361,7 @@ def read_whole(
     _check_bounds(cells, labels, limits)
 
     keep, account = _complete_rows(cells, labels, missing)
+    keep = keep if usable is None else keep & usable
     if keep.sum() < MIN_ROWS:
         _check_rows(int(keep.sum()), sum(series.nunique() > 1 for series in cells), account)
     numeric = {label: series for label, series, kind in zip(labels, cells, kinds) if kind != "discrete"}
@@ -379,7 +388,7 @@ def read_whole(
         warn(wild_account(numeric, wild, outliers, "the table"))
     _remark(cells, columns, kinds, rows)
 
-    schema = Schema(tuple(columns), *_header(frame.columns))
+    schema = Schema(tuple(columns), *_header(frame.columns), {"missing": missing, "outliers": outliers})
     encoded = torch.empty(len(rows), len(columns), dtype=torch.float64)
     for position, (column, one) in enumerate(zip(columns, cells)):
         encoded[:, position] = column.encode(one.iloc[rows], "table", gaps=True)

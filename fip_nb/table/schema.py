@@ -8,8 +8,8 @@ __all__ = ['storable', 'index_to_json', 'index_from_json', 'Schema']
 # %% ../../nbs/api/table/04_schema.ipynb #c7c34984
 import json
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ def index_from_json(text: str) -> pd.Index:
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
 
 # %% ../../nbs/api/table/04_schema.ipynb #5ae32b40
-def _as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
+def as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame):
         return rows
     if isinstance(rows, pd.Series):
@@ -86,7 +86,7 @@ def _as_frame(rows: Any, header: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(array, columns=header)
 
 
-def _match(frame: pd.DataFrame, labels: list[Hashable], gaps: bool) -> list[pd.Series]:
+def matched_cells(frame: pd.DataFrame, labels: list[Hashable], gaps: bool) -> list[pd.Series]:
     found: dict[Hashable, list[int]] = {}
     for position, label in enumerate(frame.columns.tolist()):
         found.setdefault(label, []).append(position)
@@ -118,11 +118,14 @@ class Schema:
         The sort of index that held the labels: "range", "multi", or the name of a dtype. None lets pandas choose.
     header_names
         That index's names.
+    reading
+        The arguments of `fit` by which the table was read, such as `missing`, less those that `columns` record.
     """
 
     columns: tuple[Column, ...]
     header_type: str | None = None
     header_names: tuple[Hashable, ...] = (None,)
+    reading: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def labels(self) -> list[Hashable]:
@@ -133,6 +136,11 @@ class Schema:
     def varying(self) -> list[int]:
         """The positions of the columns that are not constant."""
         return [position for position, column in enumerate(self.columns) if column.kind != "constant"]
+
+    @property
+    def variables(self) -> list[Column]:
+        """Those columns."""
+        return [self.columns[position] for position in self.varying]
 
     @property
     def header(self) -> pd.Index:
@@ -146,6 +154,14 @@ class Schema:
     def position(self, label: Hashable, argument: str) -> int:
         """The position of `label`; if there is none, the error names `argument` and close matches."""
         return find_labels([label], self.labels, argument)[0]
+
+    def number(self, label: Hashable, argument: str) -> int | None:
+        """The number of `label` among the varying columns, or None if it is constant."""
+        position = self.position(label, argument)
+        return self.varying.index(position) if position in self.varying else None
+
+    def labels_of(self, numbers: Iterable[int]) -> list[Hashable]:
+        return [self.columns[self.varying[number]].label for number in numbers]
 
     def encode(self, rows: Any, *, gaps: bool = False) -> tuple[Tensor, pd.Index]:
         """`rows` (a DataFrame, one row as a Series, or an array) as a float64 matrix, and their index.
@@ -219,7 +235,7 @@ class Schema:
         """The schema as standard JSON."""
         columns = [{name: _pack(value) for name, value in vars(column).items()} for column in self.columns]
         fields = {"columns": columns, "header_type": self.header_type, "header_names": _pack(self.header_names)}
-        return json.dumps(fields, allow_nan=False)
+        return json.dumps(fields | {"reading": _pack(tuple(self.reading.items()))}, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str) -> "Schema":
@@ -227,13 +243,14 @@ class Schema:
         try:
             fields = json.loads(text)
             columns = [Column(**{name: _unpack(value) for name, value in one.items()}) for one in fields["columns"]]
-            return cls(tuple(columns), fields["header_type"], _unpack(fields["header_names"]))
+            reading = dict(_unpack(fields.get("reading", [])))
+            return cls(tuple(columns), fields["header_type"], _unpack(fields["header_names"]), reading)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"This is not the JSON of a table's schema: {error!r}.") from error
 
     def _read(self, rows: Any, gaps: bool) -> tuple[list[Exact], pd.Index]:
-        frame = _as_frame(as_pandas(rows), self.header)
-        matched = zip(self.columns, _match(frame, self.labels, gaps))
+        frame = as_frame(as_pandas(rows), self.header)
+        matched = zip(self.columns, matched_cells(frame, self.labels, gaps))
         return [Exact(given, column.encode(given, "rows", gaps=gaps)) for column, given in matched], frame.index
 
     def _factual(self, like: Any, n_rows: int, index: pd.Index | None) -> tuple[dict[int, Exact], pd.Index | None]:
