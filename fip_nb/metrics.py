@@ -103,7 +103,7 @@ def quartile_error(counterfactual: Counterfactual, scm: SCM, table: pd.DataFrame
     rng = _stream(random_state)
     interventions = [{label: value} for label in scm.order[:-1] for value in table[label].quantile([0.25, 0.5, 0.75])]
     errors = [_errors(counterfactual, scm, do, 1000, rng) for do in interventions]
-    return float(np.linalg.norm(errors, axis=-1).mean())
+    return float(np.sqrt(np.square(errors).sum(axis=-1)).mean())
 
 # %% ../nbs/api/23_metrics.ipynb #e5678031
 def mmd(generated: pd.DataFrame, real: pd.DataFrame) -> float:

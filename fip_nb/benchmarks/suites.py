@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from .methods import OWN, Method
+from .methods import ABLATIONS, OWN, Method
 from .peers import PEERS
 from .tasks import REAL, Task
 from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
-from ..table.settings import ADDITIONS
 
 # %% ../../nbs/api/benchmarks/04_suites.ipynb #96a9ab57
 METHODS = {method.name: method for method in OWN + PEERS}
@@ -64,7 +63,7 @@ SUITES = {
         [task for rows in (300, 1000, 3000, 10_000, 30_000) for task in _random(OUT, [10], rows=rows, given="order")],
         _FITS,
     ),
-    "ablation": Suite(_random(OUT, [10]), ["fip", *(f"fip_no_{a}" for a in ADDITIONS), "fip_paper"]),
+    "ablation": Suite(_random(OUT, [10]), ["fip", *(f"fip_no_{a}" for a in ABLATIONS), "fip_paper"]),
     "real": Suite([_SACHS, _TUNNEL, _TUNNEL._replace(given="graph")], [*_GRAPHS, "least_squares"]),
     "order": Suite([task._replace(rescaled=True) for task in _ORDER_TASKS], _ORDERS),
 }

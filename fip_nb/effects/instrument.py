@@ -12,7 +12,7 @@ import torch
 from .estimate import Estimate
 from .identify import Stage
 from .question import Question
-from ..experiments.trials import frame_of
+from ..experiments.trials import covariate_frame
 from ..stats.linear import slopes_of, span_of
 from ..table.intervention import Intervention
 from ..table.sample import OBSERVED, Sample
@@ -25,7 +25,7 @@ def instrumented_means(rows: Sample, stage: Stage, instruments: np.ndarray, ques
     t = rows.array[:, stage.treatment]
     y = question.column.response(rows.array[:, question.outcome])
     root = np.sqrt(rows.worth)[:, None]
-    frame = span_of(frame_of(rows, stage.covariates) * root)
+    frame = span_of(covariate_frame(rows, stage.covariates) * root)
     own, rest_t, rest_y = (x * root - frame @ (frame.T @ (x * root)) for x in (instruments, t[:, None], y))
     z = own @ slopes_of(own, rest_t)
     slope = (z * rest_y).sum(axis=0) / np.square(z).sum()

@@ -14,16 +14,17 @@ from torch import Generator, Tensor
 
 from .walks import Outcome, closed, random_orders, replays, steps
 from ..scm.family import Noise
+from ..stats.linear import smallest_weights
 
 # %% ../../nbs/api/explain/04_contributions.ipynb #a20115f9
 @dataclass(frozen=True, eq=False)
 class Background:
-    """The `rows` from which walks start, their `mean` outcome, its deviation, and each player's `luck` in each."""
+    """The `rows` from which walks start, their `mean` outcome, its deviation, and each player's `own_parts` in each."""
 
     rows: Tensor
     mean: float
     deviation: float
-    luck: Tensor
+    own_parts: Tensor
 
     @classmethod
     def of(cls, outcome: Outcome, rows: Tensor) -> "Background":
@@ -34,7 +35,7 @@ class Background:
             residuals.append(family.slots(rows[:, player]) - family.slots(usual))
         design = torch.cat(residuals, dim=1)
         design = design - design.mean(dim=0)
-        slopes = torch.linalg.lstsq(design, (y - y.mean())[:, None], driver="gelsd").solution[:, 0]
+        slopes = smallest_weights(design, (y - y.mean())[:, None])[:, 0]
         parts = (design * slopes).split([each.shape[1] for each in residuals], dim=1)
         return cls(rows, float(y.mean()), float(y.std()), torch.stack([part.sum(dim=1) for part in parts], dim=1))
 
@@ -52,7 +53,7 @@ def _steps_to(outcome: Outcome, background: Background, x: Tensor, count: int, g
         walks = torch.arange(len(block) * count)
         after = replays(outcome, block[walks // count], generator)
         found = steps(outcome, (before, walks % count), (after, walks), orders[walks % count])
-        found = found.unflatten(0, (-1, count)) + background.luck[starts]
+        found = found.unflatten(0, (-1, count)) + background.own_parts[starts]
         sums.append(torch.stack([found.sum(dim=1), found.square().sum(dim=1)]))
     return torch.cat(sums, dim=1)
 

@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot, pad
 
 from .data import Data
 from ..stats.independence import Residual, as_residual, label_residual
-from ..stats.linear import least_squares
+from ..stats.linear import inverse_triangle, least_squares, triangle_of
 from ..stats.logistic import LOGIT_RIDGE, logistic
 
 # %% ../../nbs/api/learn/06_responses.ipynb #950797e4
@@ -80,12 +80,12 @@ class Sizes:
         return torch.ones_like(self.values)
 
     def fit(self, design: Tensor, ridge: Tensor | None = None, *, robust: bool = False) -> Tensor:
-        frame, triangle = torch.linalg.qr(design)
-        solver = torch.linalg.solve_triangular(triangle, frame.T, upper=True)
+        inverse = inverse_triangle(triangle_of(design))
+        solver = inverse @ (design @ inverse).T
         weights = solver @ self.values.log()
         for _ in range(12):  # Fisher scoring, in steps short enough not to overshoot.
             step = solver @ (self.values / (design @ weights).exp() - 1)
-            longest = float(torch.linalg.vector_norm(design @ step, torch.inf))
+            longest = float((design @ step).abs().max())
             weights = weights.add(step, alpha=1 / max(1, longest))
             if longest < SETTLED_SIZE:
                 break

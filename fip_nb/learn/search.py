@@ -32,7 +32,7 @@ from fip_nb.stats.independence import (
     looks,
     times,
 )
-from ..stats.linear import ROUNDING, critical, eliminate
+from ..stats.linear import ROUNDING, critical, eliminate, solved
 from ..stats.smoother import Smoother, is_heavy
 
 # %% ../../nbs/api/learn/05_search.ipynb #0781a7d1
@@ -72,7 +72,7 @@ def _explained(target: Tensor, columns: Tensor) -> Tensor:
     centred -= centred.mean(dim=1, keepdim=True)
     gram = (centred @ centred.T).cpu()
     gram.diagonal().add_(1e-12 * len(target))
-    return torch.linalg.solve(gram[:-1, :-1], gram[:-1, -1]).to(target) @ centred[:-1]
+    return solved(gram[:-1, :-1], gram[:-1, -1]).to(target) @ centred[:-1]
 
 
 def number_leftover(fit: Smoother, value: Tensor, tamed: Tensor) -> Leftover | None:
@@ -126,7 +126,7 @@ def examine(data: Data, left: Leftover, fit: Smoother, candidates: Sequence[int]
     columns = [views(data, candidate) for candidate in candidates]
     whole = features(columns)
     rest = fit.residual(whole.values.T).T
-    squares = torch.stack([torch.linalg.vector_norm(part, dim=1) for part in (rest, whole.values)]).cpu().square()
+    squares = torch.stack([part.norm(dim=1) for part in (rest, whole.values)]).cpu().square()
     totals = squares.new_zeros(2, whole.candidates).index_add(1, whole.owner, squares)
     least = strictness * (LEAST_SHARE + left.echo * (1 - totals[0] / totals[1].clamp(min=1e-30)) ** 2)
     is_real = squares[0, :, None] > 1e-10 * len(data)  # Less is float32's rounding.

@@ -16,7 +16,7 @@ from torch.nn.functional import one_hot
 
 from .data import Data, Numbers
 from ..runtime import seeds
-from ..stats.linear import with_intercept
+from ..stats.linear import frame_of, solved, with_intercept
 from ..stats.smoother import Smoother, Views, number_views
 
 # %% ../../nbs/api/learn/03_smoother.ipynb #cadfb67b
@@ -63,7 +63,7 @@ def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
     bends, n = dict.fromkeys(parents, 1.0), min(len(data), 3000)
     if len(parents) < 2:
         return Tuning(bends, FEW_WAVES // 2)
-    frame = torch.linalg.qr(with_intercept(data.columns(data.slots(parents))[:n]))[0].T
+    frame = frame_of(with_intercept(data.columns(data.slots(parents))[:n])).T
     left = target[:n].T.to(frame)
     left = torch.addmm(left, left @ frame.T, frame, alpha=-1)
     left = (left / left.abs().max().clamp(min=1e-300)).float()
@@ -76,7 +76,7 @@ def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
         waves = phases.cos()
         waves.addmm_(waves @ frame.T, frame, alpha=-1)
         gram = (waves @ waves.T).cpu().double() + torch.eye(count)
-        weights = torch.linalg.solve(gram, (left @ waves.T).cpu().double().T).T.to(waves)
+        weights = solved(gram, (left @ waves.T).cpu().double().T).T.to(waves)
         slopes = (frequency.T[1:, None] * weights).flatten(0, 1) @ phases.sin_()
         variation = (slopes - slopes.mean(dim=1, keepdim=True)).view(sum(sizes), -1).square().sum(dim=1).cpu()
         own = torch.stack([part.mean() for part in variation.split(sizes)]).sqrt().clamp(min=1e-30)

@@ -19,6 +19,7 @@ from .network import FAMILIES, LeafNetwork
 from .rules import faint_columns
 from .statistics import Named
 from ..stats.basis import keep_varying, standardize
+from ..stats.linear import singular_axes
 
 # %% ../../nbs/api/order/11_oracle.ipynb #ffda1824
 CHUNK_ROWS, MOST_CHUNKS, MOST_COLUMN_CHUNKS = 10_000, 5, 250
@@ -102,5 +103,5 @@ def score_levels(table: Tensor, nominal: Sequence[int]) -> Tensor:
     for j, indicator in indicators.items():
         counts = indicator.sum(dim=0).sqrt()
         means = torch.cat([indicator.T @ part for i, part in enumerate(features) if i != j], dim=1) / counts[:, None]
-        scored[:, j] = indicator @ (torch.linalg.svd(means, full_matrices=False)[0][:, 0] / counts)
+        scored[:, j] = indicator @ (singular_axes(means.T)[1][0] / counts)
     return scored

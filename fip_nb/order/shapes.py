@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..stats.linear import principal_axes
+
 # %% ../../nbs/api/order/07_shapes.ipynb #7b133b27
 PERCENTILES = (0, 2, 10, 25, 50, 75, 90, 98, 100)
 
@@ -47,7 +49,7 @@ def column_shape(column: np.ndarray) -> dict[str, float]:
 # %% ../../nbs/api/order/07_shapes.ipynb #8dca5986
 def orthonormal_curves(basis: Tensor) -> Tensor:
     """Each column's `(curves, n)` basis made orthonormal. A column with few levels gets rows of zeros."""
-    variances, directions = torch.linalg.eigh(basis @ basis.mT)
+    variances, directions = principal_axes(basis @ basis.mT)
     scales = torch.where(variances > 1e-5 * basis.shape[-1], variances.rsqrt(), 0)
     return ((directions * scales[:, None]).mT @ basis).float()
 
@@ -55,7 +57,7 @@ def orthonormal_curves(basis: Tensor) -> Tensor:
 def unit(vectors: Tensor) -> Tensor:
     """Centre the last axis and scale it to length 1."""
     centered = vectors - vectors.mean(dim=-1, keepdim=True)
-    return centered / torch.linalg.vector_norm(centered, dim=-1, keepdim=True).clamp(min=1e-12)
+    return centered / centered.norm(dim=-1, keepdim=True).clamp(min=1e-12)
 
 
 def _share(name: str, explained: Tensor, terms: Tensor, n: int) -> dict[str, Tensor]:

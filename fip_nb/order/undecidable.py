@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .shapes import orthonormal_curves, unit
 from ..stats.basis import expand, standardize
+from ..stats.linear import critical, frame_of, squared_t, triangle_of
 from ..table.structure import DOUBTFUL
 
 # %% ../../nbs/api/order/12_undecidable.ipynb #cdbf3267
@@ -38,7 +39,7 @@ LEVEL = 1e-3  # A column that fails by chance leaves an edge to M, so failing mu
 
 def is_gaussian(target: Tensor, parents: Tensor) -> bool:
     """Whether `target` is a line in its `(n, k)` `parents`, plus Gaussian noise."""
-    frame = torch.linalg.qr(standardize(parents))[0]
+    frame = frame_of(standardize(parents))
     residual = target - target.mean() - frame @ (frame.T @ target)
     if not jarque_bera(residual.numpy()).pvalue > LEVEL:
         return False
@@ -54,11 +55,9 @@ def is_gaussian(target: Tensor, parents: Tensor) -> bool:
 # %% ../../nbs/api/order/12_undecidable.ipynb #2b5df413
 def linear_graph(table: Tensor, order: list[int]) -> Tensor:
     """The edges that least squares finds under `order`."""
-    (n, d), back = table.shape, torch.tensor(order).argsort()
-    triangle = torch.linalg.qr(standardize(table[:, order]), mode="r")[1]
-    squares = torch.linalg.solve_triangular(triangle, torch.eye(d).to(table), upper=True).square()
-    statistics = n * squares / (squares.cumsum(dim=1) - squares)
-    return (statistics > chi2.isf(LEVEL, 1)).triu(1)[back][:, back]
+    back = torch.tensor(order).argsort()
+    statistics = squared_t(triangle_of(standardize(table[:, order])), len(table))
+    return (statistics > critical(LEVEL))[back][:, back]
 
 # %% ../../nbs/api/order/12_undecidable.ipynb #c33b3f53
 BY_HABIT = 0.8  # The most that can be claimed for a direction which rests only on what is usual.

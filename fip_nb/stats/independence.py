@@ -28,7 +28,7 @@ class Residual(NamedTuple):
 
 def as_residual(values: Tensor, expected: Tensor | None = None, freedom: float = 1.0) -> Residual:
     """`values` whose variances should be `expected`, or by default the same in every row."""
-    unit = max(float(torch.linalg.vector_norm(values)) / values.numel() ** 0.5, 1e-100)
+    unit = max(float(values.norm()) / values.numel() ** 0.5, 1e-100)
     scaled = (values / unit).float()
     squares = scaled.square()
     usual = squares.mean(dim=0) if expected is None else (expected / unit**2).float()

@@ -10,29 +10,36 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from .linear import solved
+
 # %% ../../nbs/api/stats/03_logistic.ipynb #1b46f9e7
 LOGIT_RIDGE = 0.05  # The precision of a prior under which a weight of 9 is two standard deviations.
 
 
-def logistic(design: Tensor, label: Tensor, count: int, ridge: Tensor | float = LOGIT_RIDGE) -> Tensor:
-    """Multinomial weights, `(columns, count - 1)`. `ridge` is one number, or one for each column."""
+def logistic(
+    design: Tensor, label: Tensor, count: int, ridge: Tensor | float = LOGIT_RIDGE, offset: Tensor | float = 0.0
+) -> Tensor:
+    """Multinomial weights, `(columns, count - 1)`. `ridge` is one number, or one for each column.
+
+    `offset` is added to the logits.
+    """
     k, free = design.shape[1], count - 1
     observed, weights = one_hot(label, count)[:, 1:].to(design), design.new_zeros(k, free)
     penalty = ridge * design.new_ones(k)
 
     def objective(weights: Tensor) -> Tensor:
-        logits = design @ weights
+        logits = design @ weights + offset
         loss = pad(logits, (1, 0)).logsumexp(dim=1).sum() - (logits * observed).sum()
         return loss + (penalty @ weights.square()).sum() / 2
 
     for _ in range(50):
-        probability = pad(design @ weights, (1, 0)).softmax(dim=1)[:, 1:]
+        probability = pad(design @ weights + offset, (1, 0)).softmax(dim=1)[:, 1:]
         hessian = penalty.repeat(free).diag()
         for rows, chances in zip(design.split(4096), probability.split(4096)):
             scaled = (chances[:, :, None] * rows[:, None]).flatten(1)
             hessian += torch.block_diag(*(scaled.T @ rows).split(k)) - scaled.T @ scaled
         gradient = design.T @ (probability - observed) + penalty[:, None] * weights
-        step = torch.linalg.solve(hessian, gradient.T.flatten()).view(free, k).T
+        step = solved(hessian, gradient.T.flatten()).view(free, k).T
         if (step * gradient).sum() < 1e-4:
             break
         current = objective(weights)

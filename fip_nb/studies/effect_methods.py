@@ -20,6 +20,7 @@ from .. import FiP
 from ..datasets import EffectStudy
 from ..learn.learner import DefaultLearner
 from ..scm.fixed_point import FixedPoint
+from ..stats.linear import pseudo_inverse
 from ..table.messages import TableWarning
 from ..table.model import Model
 from ..table.settings import Settings
@@ -66,7 +67,7 @@ def _trees(kind: Any, seed: int) -> Any:
 def least_squares(study: EffectStudy, treated: bool, seed: int) -> Result:
     x, t, y, _ = _arrays(study, treated)
     design = np.column_stack([t, np.ones(len(t)), x])
-    inverse, freedom = np.linalg.pinv(design), len(design) - design.shape[1]
+    inverse, freedom = pseudo_inverse(design.T @ design) @ design.T, len(design) - design.shape[1]
     effect, noise = inverse[0] @ y, np.square(y - design @ (inverse @ y)).sum() / freedom
     margin = student.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(noise * inverse[0] @ inverse[0])
     return Result(effect, effect - margin, effect + margin, np.full(len(t), effect))

@@ -20,6 +20,7 @@ from .. import FiP, Knowledge, TableWarning, datasets, infer_order
 from ..benchmarks.cases import Case, run_study
 from ..metrics import f1
 from ..order.ordering import as_numbers
+from ..stats.linear import pseudo_inverse
 from .known_pairs import Pair, known_pairs, share_in_order
 from .networks import REPORTED, sample_network
 from ..table import read_table
@@ -42,7 +43,7 @@ def _direct_lingam(table: pd.DataFrame, rng: np.random.Generator) -> list[Hashab
 
 
 def _r2_sort(table: pd.DataFrame, rng: np.random.Generator) -> list[Hashable]:
-    inflation = np.linalg.inv(np.corrcoef(_numbers(table).T)).diagonal()
+    inflation = pseudo_inverse(np.corrcoef(_numbers(table).T)).diagonal()
     return list(table.columns[(inflation + 1e-9 * rng.random(len(inflation))).argsort()])
 
 

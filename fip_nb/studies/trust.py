@@ -18,6 +18,7 @@ from ..benchmarks.cases import Case, run_study
 from ..simulate import SCM, Equation, random_scm
 from ..simulate.families import fourier
 from ..simulate.scm import laplace
+from ..stats.linear import slopes_of
 
 # %% ../../nbs/api/studies/16_trust.ipynb #af31a10a
 ROWS = 2000
@@ -65,7 +66,7 @@ def far(seed: int) -> Case:
     scm = SCM({"strong": root, "weak": root, "y": effect})
     table, noise = scm.sample(2 * ROWS, random_state=rng), scm.draw_noise(20_000, random_state=rng)
     model = FiP(progress=False).fit(table, order=scm.order)
-    slopes = np.linalg.lstsq(table.assign(y=1), table["y"], rcond=None)[0]
+    slopes = slopes_of(table.assign(y=1).to_numpy(), table["y"].to_numpy())
     result: Case = {"right graph": set(model.graph_.edges) == set(scm.graph.edges)}
     for cause, slope in zip(["strong", "weak"], slopes):
         truth = (scm.solve(noise.assign(**{cause: noise[cause] + 5})) - scm.solve(noise))["y"].mean()
