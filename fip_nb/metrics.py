@@ -86,7 +86,9 @@ def counterfactual_error(
     random_state
         A seed or a generator.
     """
-    rng, spread, errors = _stream(random_state), table[scm.columns].std().to_numpy(), []
+    rng = _stream(random_state)
+    spread = table[scm.columns].std().to_numpy()
+    errors = []
     for column in rng.integers(len(scm.columns), size=len(scm.columns)):
         label = scm.columns[column]
         value = rng.uniform(*np.quantile(table[label], quantiles))

@@ -25,8 +25,13 @@ from .table.messages import find_labels
 from .table.structure import DOUBTFUL
 
 # %% ../nbs/api/22_plot.ipynb #c7463547
-_INK, _DOUBT, _FALLING = "#27405c", "#b5541c", "#8a2d8f"
-_MARGIN, _KEY_LINE, _KEY_WIDTH = 10.0, 12.0, 190.0  # In points.
+_INK = "#27405c"
+_DOUBT = "#b5541c"
+_FALLING = "#8a2d8f"
+# In points.
+_MARGIN = 10.0
+_KEY_LINE = 12.0
+_KEY_WIDTH = 190.0
 _NUMBER_SIZE = np.array([21.0, 9.0])
 _FREQUENT = 0.5
 
@@ -71,7 +76,8 @@ def _frame(layout: Layout, ax: Axes | None, key: list[str]) -> tuple[Axes, float
         for side in (-0.5, 0.5)
     ]
     points = np.vstack([*corners, *layout.paths.values()])
-    low, high = points.min(axis=0) - _MARGIN, points.max(axis=0) + _MARGIN
+    low = points.min(axis=0) - _MARGIN
+    high = points.max(axis=0) + _MARGIN
     if key:
         high = np.maximum(high + [0, _KEY_LINE * len(key)], [low[0] + _KEY_WIDTH, -np.inf])
     if ax is None:
@@ -81,7 +87,8 @@ def _frame(layout: Layout, ax: Axes | None, key: list[str]) -> tuple[Axes, float
     scale = min(1.0, *(available / (high - low)))
     # Spare room stretches the drawing a little, and the rest becomes margin.
     half = np.maximum(high - low, available / scale / 1.25) / 2
-    (left, top), (right, bottom) = (low + high) / 2 - half, (low + high) / 2 + half
+    left, top = (low + high) / 2 - half
+    right, bottom = (low + high) / 2 + half
     ax.set(xlim=(left, right), ylim=(bottom, top))
     ax.set_axis_off()
     return ax, scale
@@ -94,7 +101,8 @@ def _frequencies(frequencies: pd.DataFrame | None, nodes: list[Hashable]) -> np.
         raise TypeError(
             f"`frequencies` must be a DataFrame with the cause in the row, not {type(frequencies).__name__}."
         )
-    rows, columns = frequencies.index.tolist(), frequencies.columns.tolist()
+    rows = frequencies.index.tolist()
+    columns = frequencies.columns.tolist()
     if absent := [node for node in nodes if rows.count(node) != 1 or columns.count(node) != 1]:
         raise ValueError(f"`frequencies` needs one row and one column for each node, unlike for {absent}.")
     matrix = frequencies.to_numpy(dtype=float)[
@@ -120,7 +128,9 @@ def _numbered_graph(graph: nx.DiGraph, order: Sequence[Hashable] | None) -> tupl
 
 # %% ../nbs/api/22_plot.ipynb #5fd94106
 _IN_DOUBT = f"direction in doubt (confidence under {DOUBTFUL})"
-_RISES, _FALLS, _REFITS = "raises its effect", "lowers its effect", "found by most refits only"
+_RISES = "raises its effect"
+_FALLS = "lowers its effect"
+_REFITS = "found by most refits only"
 _STYLES: dict[str, dict[str, Any]] = {
     _RISES: {"color": _INK},
     _FALLS: {"color": _FALLING},
@@ -219,7 +229,8 @@ def draw_graph(
     for node, (x, y) in layout.centres.items():
         width, height = layout.sizes[node]
         face, outline = ("#e8f0f8", _INK) if any(node in edge for edge in layout.paths) else ("#f4f4f4", "#999999")
-        corner, face = (x - width / 2, y - height / 2), faces.get(node, face)
+        corner = (x - width / 2, y - height / 2)
+        face = faces.get(node, face)
         ax.add_patch(
             FancyBboxPatch(
                 corner, width, height, "round,pad=0,rounding_size=4", fc=face, ec=outline, lw=0.8 * scale, zorder=2

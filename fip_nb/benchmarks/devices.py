@@ -51,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if devices.card() is None:
         print("Skipped the whole fits: torch finds no CUDA device to compare the CPU with.")
         return
-    path, threads = options.out / file_name("fits", torch.cuda.get_device_name()), torch.get_num_threads()
+    path = options.out / file_name("fits", torch.cuda.get_device_name())
+    threads = torch.get_num_threads()
     tables = [{"family": family, "d": d, "rows": 10_000} for family, d in TABLES if d <= options.columns]
     for device in ("cpu", "cuda", "auto"):
         where: Case = {"device": device, "threads": threads}

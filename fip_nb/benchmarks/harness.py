@@ -60,7 +60,8 @@ def _defaults(suite: str, quick: bool) -> list[Method]:
 
 # %% ../../nbs/api/benchmarks/07_harness.ipynb #fd001b64
 def _run_one(task: Task, method: Method, cap: float) -> Record:
-    origin, imports = provenance(method.imports), ("torch._dynamo", *method.imports)
+    origin = provenance(method.imports)
+    imports = ("torch._dynamo", *method.imports)
     outcome = isolated(partial(evaluate, task, method.function), cap=cap, seed=task.seed, imports=imports)
     return {**task._asdict(), "method": method.name, **outcome, "cap": cap, **origin}
 

@@ -92,7 +92,9 @@ def _watch(run: Any, reports: Any, cap: float) -> Outcome:
             return first
     except EOFError:
         return {"status": "not started", "message": _ending(run)}
-    start, cpu, outcome = time.perf_counter(), 0.0, None
+    start = time.perf_counter()
+    cpu = 0.0
+    outcome = None
     while outcome is None:
         try:
             if reports.poll(0.05):
@@ -138,7 +140,8 @@ def _launch(job: _Job) -> Outcome:
 
 
 def _serve() -> None:
-    jobs, outcomes = open(os.dup(0), "rb"), open(os.dup(1), "wb")
+    jobs = open(os.dup(0), "rb")
+    outcomes = open(os.dup(1), "wb")
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     while jobs.peek(1):

@@ -110,8 +110,10 @@ def r2_sort(problem: Problem) -> Answer:
 # %% ../../nbs/api/benchmarks/02_methods.ipynb #0f619cbb
 def linear_answer(problem: Problem, graph: nx.DiGraph) -> Answer:
     """The linear SCM on `graph`, fitted by least squares, with noise resampled from its residuals."""
-    table, order = problem.table, list(nx.topological_sort(graph))
-    centred, spread = table - table.mean(), table.std()
+    table = problem.table
+    order = list(nx.topological_sort(graph))
+    centred = table - table.mean()
+    spread = table.std()
     slopes = pd.DataFrame(0.0, table.columns, table.columns)
     for label in order:
         if parents := list(graph.predecessors(label)):
@@ -129,7 +131,8 @@ def linear_answer(problem: Problem, graph: nx.DiGraph) -> Answer:
         return solve(rows[table.columns] - rows @ slopes, do)
 
     def sample(n: int) -> pd.DataFrame:
-        rng, residuals = np.random.default_rng(problem.seed), table - table @ slopes
+        rng = np.random.default_rng(problem.seed)
+        residuals = table - table @ slopes
         return solve(pd.DataFrame({label: rng.choice(residuals[label], n) for label in table}), {})
 
     return Answer(graph=graph, counterfactual=counterfactual, sample=sample)

@@ -136,7 +136,9 @@ def causal_nf(problem: Problem) -> Answer:
     from causalflows.flows import CausalMAF
 
     table = problem.table[problem.order]
-    mean, spread, d = table.mean(), table.std(), table.shape[1]
+    mean = table.mean()
+    spread = table.std()
+    d = table.shape[1]
 
     def encode(rows: pd.DataFrame) -> torch.Tensor:
         return torch.tensor(((rows[table.columns] - mean) / spread).to_numpy(), dtype=torch.float32)

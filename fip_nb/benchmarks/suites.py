@@ -17,7 +17,9 @@ from ..simulate import C_SUITE, FAMILIES, NAMED, named_scm
 
 # %% ../../nbs/api/benchmarks/04_suites.ipynb #96a9ab57
 METHODS = {method.name: method for method in OWN + PEERS}
-SIZES, OUT, POSTER = (10, 20, 50), ("LIN OUT", "RFF OUT"), FAMILIES[:4]
+SIZES = (10, 20, 50)
+OUT = ("LIN OUT", "RFF OUT")
+POSTER = FAMILIES[:4]
 
 
 class Suite(NamedTuple):
@@ -35,7 +37,8 @@ def _named(names: Sequence[str], seeds: int, given: str) -> list[Task]:
     return [Task(name, len(named_scm(name).order), seed=seed, given=given) for name in names for seed in range(seeds)]
 
 
-_SACHS, _TUNNEL = Task("sachs", 11, 853), Task("light_tunnel", 20)
+_SACHS = Task("sachs", 11, 853)
+_TUNNEL = Task("light_tunnel", 20)
 _FITS = ["fip", "least_squares", "no_change"]
 _GRAPHS = ["fip", "direct_lingam", "pc", "ges", "dagma", "no_change"]
 _ORDERS = ["zero_shot", "refined", "direct_lingam", "r2_sort", "variance_sort", "variance_sort_raw", "random_order"]

@@ -100,7 +100,8 @@ def build(task: Task) -> tuple[Problem, nx.DiGraph, SCM | None]:
             scm = random_scm(task.family, task.d, iscm=task.iscm, random_state=task.generator("model"))
         else:
             scm = named_scm(task.family)
-        table, graph = scm.sample(task.rows, random_state=task.generator("rows")), scm.graph
+        table = scm.sample(task.rows, random_state=task.generator("rows"))
+        graph = scm.graph
     table = table.sample(frac=1, axis="columns", random_state=task.generator("columns")).astype(float)
     if task.rescaled:
         table = (table - table.mean()) / table.std() * 10 ** task.generator("units").uniform(-1, 1, task.d)
@@ -162,7 +163,8 @@ def evaluate(task: Task, method: Callable[[Problem], Answer]) -> dict[str, Any]:
     """Run `method` on `task` in this process, and return its scores and times."""
     problem, truth, scm = build(task)
     table = problem.table.copy()
-    cpu, wall = time.process_time(), time.perf_counter()
+    cpu = time.process_time()
+    wall = time.perf_counter()
     answer = method(problem)
     times = {"cpu_seconds": time.process_time() - cpu, "wall_seconds": time.perf_counter() - wall}
     if not isinstance(answer, Answer):

@@ -75,7 +75,8 @@ def _fetch(name: str) -> Path:
 
     import pooch
 
-    registry, urls = {source.name: f"sha256:{source.sha256}"}, {source.name: source.url}
+    registry = {source.name: f"sha256:{source.sha256}"}
+    urls = {source.name: source.url}
     try:
         return Path(
             pooch.create(_cache(), "", registry=registry, urls=urls, retry_if_failed=_RETRIES).fetch(source.name)
@@ -173,6 +174,7 @@ def load_light_tunnel_experiments() -> list[Experiment]:
 
 def load_sachs_experiments() -> list[Experiment]:
     """The seven conditions of Sachs et al. that aim at a measured protein, as `(rows, targets)`."""
-    table, (sizes, targets) = load_sachs(observational=False).table, zip(*SACHS_CONDITIONS.values())
+    table = load_sachs(observational=False).table
+    sizes, targets = zip(*SACHS_CONDITIONS.values())
     spans = pairwise(accumulate(sizes, initial=0))
     return [Experiment(table[start:end].copy(), [target]) for (start, end), target in zip(spans, targets) if target]

@@ -67,7 +67,8 @@ def load_lalonde(*, controls: Literal["experiment", "cps"] = "experiment") -> Ef
     table = _causaldata("nsw_mixtape")
     if controls == "cps":
         table = pd.concat([table[table["treat"] == 1], _causaldata("cps_mixtape")])
-    whole, dollars = ["treat", "age", "educ", "black", "hisp", "marr", "nodegree"], ["re74", "re75", "re78"]
+    whole = ["treat", "age", "educ", "black", "hisp", "marr", "nodegree"]
+    dollars = ["re74", "re75", "re78"]
     table = table[whole + dollars].astype(dict.fromkeys(whole, int) | dict.fromkeys(dollars, float))
     return EffectStudy(table.reset_index(drop=True), "treat", "re78")
 

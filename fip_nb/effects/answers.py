@@ -48,7 +48,8 @@ from ..table.structure import Structure
 # %% ../../nbs/api/effects/13_answers.ipynb #b50999d3
 def why_zero(structure: Structure, question: Question, estimand: Estimand) -> list[str]:
     """Why the effect, or a mediator's part in it, is zero before any row is looked at."""
-    outcome, treatments = question.outcome, question.treatments
+    outcome = question.outcome
+    treatments = question.treatments
     if outcome is None or not treatments:
         return [f"The effect on {question.label!r} is zero, because it is constant or nothing that varies is set."]
     if outcome in treatments or question.adjust is not None:
@@ -247,7 +248,9 @@ class Layout:
 def effect_table(model: Model, question: Question, layout: Layout, precision: Precision) -> pd.DataFrame:
     """The answer, with a line for each group, figure and line of the outcome. Its doubts are issued as warnings."""
     found, rivals = answer(model, question)
-    means, source, notes = found.means, "formula", list(found.notes)
+    means = found.means
+    source = "formula"
+    notes = list(found.notes)
     has_interval = precision.interval or precision.resamples
     if precision.resamples or precision.interval and found.estimand.method == SIMULATED:
         means = resampled_means(model, question, found, precision)
@@ -257,7 +260,9 @@ def effect_table(model: Model, question: Question, layout: Layout, precision: Pr
     for number, rival in enumerate(rivals if has_interval else rivals[:is_zero]):
         if other := from_rows(model.sample, question, rival):
             own, low, high, own_error = layout.of(other.means, precision.level)
-            lower, upper, error = np.fmin(lower, low), np.fmax(upper, high), np.fmax(error, own_error)
+            lower = np.fmin(lower, low)
+            upper = np.fmax(upper, high)
+            error = np.fmax(error, own_error)
             if is_zero and not number and len(own) == len(question.column.lines):
                 notes[0] += f" It would then be about {own[-1]:.3g}."
     columns = {layout.name: value}

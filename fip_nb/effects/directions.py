@@ -59,14 +59,16 @@ def turned(structure: Structure, treatment: int, outcome: int) -> Structure:
     place = structure.order.index(outcome)
     before = structure.known.before
     is_ahead = before[:, treatment] | (structure.precedence[:, treatment] >= DOUBTFUL) & ~before[outcome]
-    is_ahead[treatment], is_ahead[outcome] = True, False
+    is_ahead[treatment] = True
+    is_ahead[outcome] = False
     later = sorted(structure.order[place:], key=lambda j: not is_ahead[j])
     return replace(structure, order=structure.order[:place] + later)
 
 # %% ../../nbs/api/effects/09_directions.ipynb #ebb8b07c
 def doubtful(structure: Structure, treatment: int, outcome: int, covariates: Collection[int]) -> list[int]:
     """The columns that may be on the wrong side of `treatment`."""
-    chance, known = structure.precedence, structure.known
+    chance = structure.precedence
+    known = structure.known
     later = structure.order[structure.order.index(treatment) + 1 :]
     effects = descendants(known.allowed, [treatment])
     causes = descendants(known.allowed.T, [treatment]) - {outcome, *covariates}
@@ -117,7 +119,9 @@ class Doubts(NamedTuple):
 
 
 def _other_sides(rows: Sample, structure: Structure, question: Question, estimand: Estimand) -> Doubts:
-    stage, outcome, schema = estimand.stages[0], question.outcome, question.schema
+    stage = estimand.stages[0]
+    outcome = question.outcome
+    schema = question.schema
     assert outcome is not None
     staying = {*question.groups.columns, *question.treatments, *(question.through or ())}
     unsure = [j for j in doubtful(structure, stage.treatment, outcome, stage.covariates) if j not in staying]

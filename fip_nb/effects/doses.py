@@ -78,7 +78,9 @@ def choose_spline(
 ) -> Spline:
     """A spline of `doses` that is supple enough for `y`, in a weighted regression beside the features `others`."""
     rows = doses.argsort()
-    doses, others, root = doses[rows], others[rows], np.sqrt(weights[rows])
+    doses = doses[rows]
+    others = others[rows]
+    root = np.sqrt(weights[rows])
     y = (y[rows] - y.mean(axis=0)) * root
 
     def fitted(spline: Spline) -> tuple[float, Spline]:

@@ -110,7 +110,8 @@ class Estimate(Terms):
                 terms = np.vstack(
                     [np.broadcast_to(x, (len(x), *self.value.shape))[:, groups, arm, line] for x in stacks]
                 )
-                changes, steps = np.diff(self.value[groups, arm, line]), np.diff(terms)
+                changes = np.diff(self.value[groups, arm, line])
+                steps = np.diff(terms)
                 statistic = changes @ pseudo_inverse(steps.T @ steps) @ changes / len(changes)
                 found[arm, line] = fisher.sf(statistic, len(changes), self.freedom[groups, arm, line].mean())
         return found
@@ -133,16 +134,19 @@ def ratio_of(pair: Estimate, level: float) -> tuple[np.ndarray, np.ndarray, np.n
     """The first arm's mean over the second's, its bounds, and its standard error."""
     if (pair.value < 0).any():
         raise ValueError(f"A ratio needs positive means, but one is {pair.value.min():.3g}. Use the difference.")
-    first, second = pair.value[:, :1], pair.value[:, 1:]
+    first = pair.value[:, :1]
+    second = pair.value[:, 1:]
     angle = np.arctan2(first, second)
     ends = []
     for side, far in enumerate([0.0, np.pi / 2]):
-        inside, outside = angle, np.full_like(angle, far)
+        inside = angle
+        outside = np.full_like(angle, far)
         for _ in range(BISECTIONS):
             middle = (inside + outside) / 2
             lower, upper = _leaning(pair, middle).bounds(level)
             holds = (lower <= 0) & (upper >= 0)
-            inside, outside = np.where(holds, middle, inside), np.where(holds, outside, middle)
+            inside = np.where(holds, middle, inside)
+            outside = np.where(holds, outside, middle)
         ends.append(np.where(outside == far, np.inf if side else 0.0, np.tan(inside)))
     with np.errstate(divide="ignore", invalid="ignore"):
         error = _leaning(pair, angle).error / (np.cos(angle) * second)

@@ -33,7 +33,8 @@ from ..table.study import variables_of
 def places_of(rows: Sample, values: np.ndarray, index: pd.Index) -> np.ndarray:
     """The place among `rows` of each encoded row of `values`, or -1. Columns that are NaN there are not compared."""
     is_held = ~np.isnan(values).any(axis=0)
-    own, given = rows.array[:, is_held].round(9) + 0.0, values[:, is_held].round(9) + 0.0
+    own = rows.array[:, is_held].round(9) + 0.0
+    given = values[:, is_held].round(9) + 0.0
     places = rows.names.get_indexer(index) if rows.names.is_unique else np.full(len(index), -1)
     places = np.where((own[places] == given).all(axis=1), places, -1)
     if (places < 0).any():
@@ -48,7 +49,8 @@ def people_for(fit: Adjustment, question: Question, values: np.ndarray, index: p
     places = places_of(fit.rows, values, index)
     people = People(values, index, places, worth / worth.sum(), np.ones((len(fit.x), 1)), np.ones(len(values)))
     x = fit.inputs(values)
-    table, asked = fit.x[:, 1:], x[:, 1:]
+    table = fit.x[:, 1:]
+    asked = x[:, 1:]
     if all(map(is_value, question.settings)) and not any(question.is_natural(fit.inputs.readings[0].number)):
         ends = [people.doses(fit, arm)[0] for arm in (question.arms[0], question.arms[-1])]
 
@@ -110,7 +112,8 @@ class Answer(NamedTuple):
 def natural_means(rows: Sample, question: Question) -> Estimate:
     """The outcome's own mean, in every arm."""
     assert question.outcome is not None
-    values, worth = rows.array, rows.worth
+    values = rows.array
+    worth = rows.worth
     if question.rows is not None:
         values = encoded(question.schema, question.rows, question.groups.columns, [question.outcome])
         values[:, question.outcome] = np.nan_to_num(values[:, question.outcome])  # Every contrast is 0 all the same.
@@ -125,7 +128,9 @@ def natural_means(rows: Sample, question: Question) -> Estimate:
 
 
 def _means_of(rows: Sample, question: Question, estimand: Estimand, people: People, seed: int) -> Estimate:
-    stages, arms, outcome = estimand.stages, question.arms, question.outcome
+    stages = estimand.stages
+    arms = question.arms
+    outcome = question.outcome
     assert outcome is not None
     if len(question.treatments) > 1 and len(stages) > 1:
         paths = ([arm] * len(stages) for arm in arms)

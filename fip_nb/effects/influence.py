@@ -14,7 +14,9 @@ import pandas as pd
 from ..table.messages import listing
 
 # %% ../../nbs/api/effects/17_influence.ipynb #2c9e09f1
-FEW_ROWS, FEW_SHARE = 25, 0.01  # As many as a person can look up, and a small part of the table.
+# As many as a person can look up, and a small part of the table.
+FEW_ROWS = 25
+FEW_SHARE = 0.01
 MOST = 0.8  # Of the squared error. Ordinary skewed amounts, such as incomes, stay below this.
 ROUNDED = 1e-9  # Terms this small beside the means are rounding, not noise.
 

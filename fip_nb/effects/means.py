@@ -91,7 +91,8 @@ def _features(fit: Adjustment, x: np.ndarray, places: np.ndarray, wanted: np.nda
 
 def weights_for(fit: Adjustment, people: People, arms: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The `(rows, arms)` weights that make the table stand for `people` with each arm's doses, and which fail to."""
-    n, worth = len(fit.x), fit.rows.worth
+    n = len(fit.x)
+    worth = fit.rows.worth
     own = np.arange(n), fit.x[:, 0].astype(int) * bool(fit.levels)
     start = np.column_stack([moved_ratio(fit, people, doses)[own] * worth / n for doses in arms])
     asked = _features(fit, fit.inputs(people.values), people.places, people.wanted)

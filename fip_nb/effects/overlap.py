@@ -33,7 +33,8 @@ def level_names(fit: Adjustment) -> pd.Index:
 
 def level_overlap(fit: Adjustment) -> pd.DataFrame:
     """For each level: its rows, what they are worth once weighted, and how many others could hardly have got it."""
-    got, chance = fit.treatment.y, fit.treatment.held_out
+    got = fit.treatment.y
+    chance = fit.treatment.held_out
     figures = {
         "rows": got.sum(axis=0).astype(int),
         "effective_rows": effective_rows(got * fit.rows.worth[:, None] / fit.propensity),

@@ -113,7 +113,8 @@ def row_effects(model: Model, question: Question, given: Any, precision: Precisi
 def _laid_out(figures: np.ndarray, column: Column, precision: Precision) -> pd.Series | pd.DataFrame:
     effect, error = (pd.DataFrame(part, columns=column.lines) for part in (figures[0], np.sqrt(figures[1])))
     if len(column.levels) <= 2:
-        effect, error = effect.iloc[:, -1], error.iloc[:, -1]
+        effect = effect.iloc[:, -1]
+        error = error.iloc[:, -1]
     if not precision.interval:
         return effect
     margin = critical(1 - precision.level) ** 0.5 * error

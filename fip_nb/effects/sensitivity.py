@@ -28,9 +28,11 @@ def strengths(x: np.ndarray, nominal: Sequence[bool], y: np.ndarray) -> np.ndarr
     blocks = [v[:, None] == np.unique(v)[1:] if flag else np.column_stack([v, v**2]) for v, flag in zip(x.T, nominal)]
     owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     f = np.hstack(blocks, dtype=float)
-    f, y = f - f.mean(axis=0), y - y.mean()
+    f = f - f.mean(axis=0)
+    y = y - y.mean()
     inverse = pseudo_inverse(f.T @ f + len(f) * SINGULAR**0.5 * np.eye(len(owners)))  # Blocks may be collinear.
-    beta, parts = inverse @ (f.T @ y), (owners == column for column in range(len(blocks)))
+    beta = inverse @ (f.T @ y)
+    parts = (owners == column for column in range(len(blocks)))
     explained = [beta[own] @ pseudo_inverse(inverse[own][:, own]) @ beta[own] for own in parts]
     return np.array(explained) / (np.square(y - f @ beta).sum() + 1e-300)
 
@@ -59,7 +61,8 @@ def _figures(fit: Adjustment, question: Question, means: Estimate, line: int, le
     figures = {"effect": effect, "robustness_value": robustness_value(ratio)}
     figures["robustness_value_interval"] = robustness_value(max(lower, -upper, 0) / scale)
     numbers = list(dict.fromkeys(reading.number for reading in fit.inputs.readings))
-    x, nominal = fit.x[:, : len(numbers)], fit.inputs.nominal
+    x = fit.x[:, : len(numbers)]
+    nominal = fit.inputs.nominal
     if not (labels := question.schema.labels_of(numbers[1:])):
         return figures | {"strongest_covariate": None} | dict.fromkeys(BENCHMARK, np.nan)
     first, second = (People.of(fit.rows).doses(fit, arm) for arm in question.arms)

@@ -83,7 +83,8 @@ class _OfRows(_Fitted):
             Rows by labels: minus the log of the chance of noise so extreme. A sound variable passes 3 once in 20 rows,
             and 7 once in 1,000. `idxmax(axis=1)` names each row's prime suspect.
         """
-        state, generator = self._model, _generator(random_state, "root causes")
+        state = self._model
+        generator = _generator(random_state, "root causes")
         target = None if outcome is None else Outcome(state.scm, suspects.variable_of(state, outcome))
         variables = target.players if target else None
         table = blame.surprise_table(state, suspects.read_suspects(state, rows), variables, generator)
@@ -126,7 +127,8 @@ class _OfRows(_Fitted):
             Rows by labels, in the outcome's units. A row sums to its outcome less the fitted table's mean.
             `attrs["standard_error"]` is the largest that the sampling of walks and gaps left in any cell.
         """
-        state, generator = self._model, _generator(random_state, "contributions")
+        state = self._model
+        generator = _generator(random_state, "contributions")
         walks = None if walks is None else as_count(walks, "walks", 2)
         names, readings = zip(*suspects.readings(state, outcome, category).items())
         suspect = suspects.read_suspects(state, rows, unseen=False)
@@ -192,7 +194,8 @@ class _CauseQuestions(_OfRows):
             raise ValueError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
         if outcome is None and category is not None:
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
-        state, generator = self._model, _generator(random_state, "changes")
+        state = self._model
+        generator = _generator(random_state, "changes")
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
         old, held_out, new = _tables(state, new_table, against)
         table = blame.change_table(state, old, held_out, new, alpha, generator)

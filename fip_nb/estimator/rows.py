@@ -40,7 +40,8 @@ class _Generating(_Fitted):
         random_state
             A seed or a numpy generator. With None, each call gives different rows.
         """
-        n, seed = as_count(n, "n"), as_seed(random_state)
+        n = as_count(n, "n")
+        seed = as_seed(random_state)
         return (
             doing.draw(self._model, n, do, seed)
             if given is None

@@ -23,7 +23,9 @@ from ..stats.smoother import Views, number_views
 from ..table.sample import OBSERVED
 
 # %% ../../nbs/api/experiments/05_agreement.ipynb #4f3ad493
-MOST_OBSERVED, MOST_TRIED = 4000, 1000  # Rows per batch. With these, the least gap decides and not the error rate.
+# Rows per batch. With these, the least gap decides and not the error rate.
+MOST_OBSERVED = 4000
+MOST_TRIED = 1000
 LEAST_GAP = 0.2  # In standard deviations of the noise: what is usually called a small effect.
 LEAST_OVERLAP = 0.01  # The share of the experiment's mark on its rows that the parents must leave unexplained.
 LEAST_SPREAD_GAP = 0.4  # In standard deviations of the log of the noise's size: a factor of about 1.4.
@@ -63,7 +65,8 @@ def gaps(data: Data, batch: Tensor, variable: int, parents: Sequence[int]) -> li
         return []
     owners: list[int | None] = [parent for parent in parents for _ in views(data, parent).values]
     values = torch.cat([data.x.T[:0], *(views(data, parent).values for parent in parents)]).T
-    found, observed = [], (batch == OBSERVED).double()
+    found = []
+    observed = (batch == OBSERVED).double()
     for number in batch[batch != OBSERVED].unique().tolist():
         tried = (batch == number).double()
         rows = float(1 / (1 / tried.sum() + 1 / observed.sum()))
@@ -87,7 +90,8 @@ def is_real(gap: Gap, rate: float) -> bool:
 # %% ../../nbs/api/experiments/05_agreement.ipynb #0da26789
 def disagreements(data: Data, batch: Tensor, variable: int, parents: Sequence[int], rate: float) -> list[Gap]:
     """The largest real gap of each experiment that has one. `rate` is the chance of any false alarm."""
-    place, found = torch.zeros_like(batch), list[Gap]()
+    place = torch.zeros_like(batch)
+    found = list[Gap]()
     for number in batch.unique():
         place[batch == number] = torch.arange(int((batch == number).sum()))
     used = place < torch.where(batch == OBSERVED, MOST_OBSERVED, MOST_TRIED)

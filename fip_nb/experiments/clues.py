@@ -65,8 +65,10 @@ def looks_unchanged(observed: Tensor, rows: Tensor, targets: Sequence[int], bar:
 
 # %% ../../nbs/api/experiments/03_clues.ipynb #622e7d89
 def _clues_of(observed: Tensor, tried: Tried, order: list[int] | None, bar: float) -> Clues:
-    (rows, targets), d = tried, observed.shape[1]
-    moved, found = moves(observed, rows), Clues(observed.new_zeros(d, d), observed.new_zeros(d, d), [])
+    rows, targets = tried
+    d = observed.shape[1]
+    moved = moves(observed, rows)
+    found = Clues(observed.new_zeros(d, d), observed.new_zeros(d, d), [])
     is_other = ~torch.isin(torch.arange(d), torch.tensor(targets))
     is_redrawn = looks_unchanged(observed, rows, targets, bar)
     for target in targets:
@@ -88,7 +90,8 @@ def _clues_of(observed: Tensor, tried: Tried, order: list[int] | None, bar: floa
 
 def gather(observed: Tensor, experiments: Sequence[Tried], order: list[int] | None = None) -> Clues:
     """The strongest clue on each pair. A column that follows in one experiment does not count as staying."""
-    bar, nothing = bar_for(experiments), observed.new_zeros(observed.shape[1], observed.shape[1])
+    bar = bar_for(experiments)
+    nothing = observed.new_zeros(observed.shape[1], observed.shape[1])
     found = Clues(nothing, nothing, [])
     for tried in experiments:
         new = _clues_of(observed, tried, order, bar)
@@ -120,8 +123,10 @@ LEAST_LINK = 0.07  # The graph search keeps no weaker edge.
 
 def uncaused(observed: Tensor, experiments: Sequence[Tried], clues: Clues) -> Tensor:
     """Where the row is a target with no visible cause, and the column is not."""
-    curves, (n, d) = normalize(expand(observed.T)[:, 1:], dim=2), observed.shape
-    bar, is_root = bar_for(experiments) + 2 * math.log(curves.shape[1]), torch.zeros(d, dtype=torch.bool)
+    curves = normalize(expand(observed.T)[:, 1:], dim=2)
+    n, d = observed.shape
+    bar = bar_for(experiments) + 2 * math.log(curves.shape[1])
+    is_root = torch.zeros(d, dtype=torch.bool)
     for target in {target for _, targets in experiments for target in targets}:
         strongest = (curves @ curves[target].T).abs().amax(dim=(1, 2)).index_fill(0, torch.tensor(target), 0)
         is_linked = (strongest > LEAST_LINK) & (evidence_of(strongest * n**0.5) > bar)
@@ -131,7 +136,8 @@ def uncaused(observed: Tensor, experiments: Sequence[Tried], clues: Clues) -> Te
 # %% ../../nbs/api/experiments/03_clues.ipynb #998bead9
 def verdicts(observed: Tensor, experiments: Sequence[Tried], order: list[int], graph: Tensor) -> tuple[Tensor, Tensor]:
     """Where the experiments put the row before the column and nothing else, and where they put it after."""
-    clues, bar = gather(observed, experiments, order), bar_for(experiments)
+    clues = gather(observed, experiments, order)
+    bar = bar_for(experiments)
     follows = clues.follows > 0
     for rows, (target, *others) in experiments:
         for j in (graph[target] & ~follows[target]).nonzero()[:, 0].tolist() if not others else ():

@@ -110,7 +110,8 @@ def graph_of(
     tests = InvarianceTests(sample, structure)
     allowed = less_refuted(sample, structure)
     seen = search(with_batches(sample, []), structure, allowed)[0]
-    upheld, revealed = [], []
+    upheld = []
+    revealed = []
     for j in structure.order:
         gaps = tests.gaps(j, seen[:, j])
         untargeted = sum(j not in each.targets for each in structure.experiments)

@@ -25,13 +25,17 @@ class Lines:
 
     def __init__(self, rows: Tensor, column: int) -> None:
         self.factor = triangular_factor(rows).numpy()
-        self.n, self.column, self.costs = len(rows), column, cache(self._costs)
+        self.n = len(rows)
+        self.column = column
+        self.costs = cache(self._costs)
 
     def _costs(self, parents: frozenset[int]) -> tuple[float, list[int]]:
         """The cost with these parents, and the columns that would lower it, the best first."""
-        frame, floor = frame_of(torch.from_numpy(self.factor[:, sorted(parents)])).numpy(), self.n * NO_SPREAD**2
+        frame = frame_of(torch.from_numpy(self.factor[:, sorted(parents)])).numpy()
+        floor = self.n * NO_SPREAD**2
         rest = self.factor - frame @ (frame.T @ self.factor)
-        sizes, price = np.square(rest).sum(axis=0) + floor, math.log(self.n) / 2
+        sizes = np.square(rest).sum(axis=0) + floor
+        price = math.log(self.n) / 2
         shares = np.square(rest[:, self.column] @ rest) / sizes / sizes[self.column]
         useful = np.flatnonzero((shares > -math.expm1(-2 * price / self.n)) & (len(parents) < self.n / 2))
         cost = self.n / 2 * math.log(sizes[self.column]) + price * len(parents)
@@ -53,7 +57,8 @@ class Costs:
     """The cost of each column, given those before it."""
 
     def __init__(self, observed: Tensor, experiments: Sequence[Tried]) -> None:
-        self.lines, self.of = [], cache(self._of)
+        self.lines = []
+        self.of = cache(self._of)
         for j in range(observed.shape[1]):
             shared = torch.cat([observed, *(rows for rows, targets in experiments if j not in targets)])
             self.lines.append([Lines(rows, j) for rows in [shared, *(r for r, t in experiments if j in t)]])
@@ -66,7 +71,8 @@ class Costs:
 
     def best_place(self, order: list[int], column: int, before: np.ndarray) -> list[int]:
         """`order` with `column` in its cheapest place, taking along whatever must stay ahead of it or behind."""
-        place, options = order.index(column), [order]
+        place = order.index(column)
+        options = [order]
         for new in range(place):
             passed = sorted(order[new : place + 1], key=lambda j: not (j == column or before[j, column]))
             options.append(order[:new] + passed + order[place + 1 :])
@@ -87,7 +93,8 @@ def fewest_changes(observed: Tensor, experiments: Sequence[Tried], order: list[i
     centred = observed - observed.mean(dim=0)
     if len(order) > MOST_COLUMNS or not (misfits := misfit_share(centred[:, order])) <= MOST_MISFITS:
         return order
-    costs, best = Costs(observed, experiments), order
+    costs = Costs(observed, experiments)
+    best = order
     for _ in range(PLACING_SWEEPS):
         start = best
         for column in start:

@@ -29,7 +29,9 @@ def evidence_of(z: Tensor) -> Tensor:
 
 def moves(observed: Tensor, tried: Tensor) -> Tensor:
     """For each column, the evidence that its distribution differs between the two tables."""
-    both, n, m = torch.cat([observed, tried]), len(observed) + len(tried), len(tried)
+    both = torch.cat([observed, tried])
+    n = len(observed) + len(tried)
+    m = len(tried)
     curves = expand(both.T)[:, 1:]
     curves[:, -1] = curves[:, 0].square()
     spread = curves.std(dim=2).clamp(min=NO_SPREAD)
@@ -43,9 +45,11 @@ def residual_weights(observed: Tensor, target: int, given: list[int]) -> tuple[T
     """Matrices whose column j turns a row into the residuals of j and of `target`, on `given` less j."""
     factor = triangular_factor(observed)
     solver = factor[:, given].pinverse()
-    slopes, own = torch.zeros_like(factor), torch.eye(len(factor)).to(factor)
+    slopes = torch.zeros_like(factor)
+    own = torch.eye(len(factor)).to(factor)
     slopes[given] = solver @ factor
-    own, precision = own - slopes, solver @ solver.T
+    own = own - slopes
+    precision = solver @ solver.T
     inside = torch.tensor(given, dtype=torch.long)
     own[inside[:, None], inside] = precision / precision.diagonal().clamp(min=1e-300)
     return own, own[:, [target]] + own * slopes[:, target]
@@ -71,7 +75,8 @@ class Measured(NamedTuple):
 
 def slope(x: Tensor, y: Tensor) -> Measured:
     """The slope of each column of `y` on that of `x`, with a variance that allows for uneven noise."""
-    x, y = x - x.mean(dim=0), y - y.mean(dim=0)
+    x = x - x.mean(dim=0)
+    y = y - y.mean(dim=0)
     size = x.square().sum(dim=0).clamp(min=1e-100)
     value = (x * y).sum(dim=0) / size
     left = (y - value * x).square() + NO_SPREAD**2
@@ -90,7 +95,9 @@ def stays(observed: Tensor, tried: Tensor, target: int, given: list[int]) -> Ten
     """For each column, the evidence that its link with `target`, beside the `given` columns, is no effect of that."""
     own, theirs = residual_weights(observed, target, given)
     (y, new_y), (x, new_x) = ((observed @ weights, tried @ weights) for weights in (own, theirs))
-    b, pushed, moved = slope(x, y), shift(x, new_x).value, shift(y, new_y)
+    b = slope(x, y)
+    pushed = shift(x, new_x).value
+    moved = shift(y, new_y)
     forecast = Measured(b.value * pushed, b.variance * pushed.square())
     # A target that was set varies only through what was taken out of it, which says nothing of its effect.
     within = slope(new_x, new_y).against(b) * (tried[:, target].std() > NO_SPREAD)

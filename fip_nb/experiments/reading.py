@@ -98,19 +98,22 @@ def read_experiments(
         return []
     if isinstance(experiments, str | Mapping | pd.DataFrame) or not isinstance(experiments, Iterable):
         raise TypeError(f"`experiments` must be a list of pairs, {_EXAMPLE}, not {type(experiments).__name__}.")
-    labels, found = labels_of(as_table(as_pandas(table))), []
+    labels = labels_of(as_table(as_pandas(table)))
+    found = []
     for number, pair in enumerate(experiments):
         name = f"experiments[{number}]"
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"`{name}` must be a pair of rows and targets, {_EXAMPLE}, not {type(pair).__name__}.")
-        targets, cells = _targets(pair[1], labels, name), _cells(pair[0], labels, name)
+        targets = _targets(pair[1], labels, name)
+        cells = _cells(pair[0], labels, name)
         rows, wild = _usable(cells, name, missing, outliers, column_types if isinstance(column_types, Mapping) else {})
         found.append(Given(name, {label: series.iloc[rows] for label, series in cells.items()}, targets, wild))
     return found
 
 # %% ../../nbs/api/experiments/01_reading.ipynb #883fb495
 def _joined(observed: pd.Series, parts: Sequence[tuple[str, pd.Series]], label: Hashable) -> pd.Series:
-    is_number, pieces = holds_numbers(observed), [observed]
+    is_number = holds_numbers(observed)
+    pieces = [observed]
     levels_are_numbers = holds_numbers(observed.iloc[:100].astype(object).infer_objects())
     for name, series in parts:
         is_categorical = isinstance(series.dtype, pd.CategoricalDtype)

@@ -43,7 +43,9 @@ def _inflation(fitted: Model, variables: list[int]) -> Tensor:
 # %% ../../nbs/api/explain/08_blame.ipynb #34c708f5
 def surprise_table(fitted: Model, rows: Suspects, variables: list[int] | None, generator: Generator) -> pd.DataFrame:
     """The surprise of `variables`, or of all the columns."""
-    model, strange, positions = fitted.scm, rows.strange, fitted.positions
+    model = fitted.scm
+    strange = rows.strange
+    positions = fitted.positions
     wanted = list(range(len(positions))) if variables is None else variables
     scores = over_fills(fitted, rows.x, partial(surprise, model, reaches(fitted, wanted)), generator)
     scores /= _inflation(fitted, wanted)
@@ -64,7 +66,8 @@ def _in_units(fitted: Model, outcome: Outcome, shares: Tensor) -> Tensor:
 
 def _shares(fitted: Model, outcome: Outcome, x: Tensor, walks: int, generator: Generator) -> Tensor:
     """The shares and their standard errors, which in a row with gaps come from how its fills differ."""
-    background, fills = Background.of(outcome, sound_rows(fitted)), copies(x)[:, None]
+    background = Background.of(outcome, sound_rows(fitted))
+    fills = copies(x)[:, None]
 
     def moments(whole: Tensor) -> Tensor:
         found = contributions(outcome, background, whole, walks, generator)
@@ -79,7 +82,8 @@ def contribution_table(
     fitted: Model, rows: Suspects, readings: list[Outcome], walks: int | None, generator: Generator
 ) -> pd.DataFrame:
     """Each noise's share of the outcome's distance from its mean."""
-    x, first = rows.x, readings[0]
+    x = rows.x
+    first = readings[0]
     own = x[:, first.variable] if len(readings) > 1 else 0 * torch.arange(len(x))
     if own.isnan().any():
         label = fitted.columns[first.variable].label
@@ -96,7 +100,8 @@ def contribution_table(
 # %% ../../nbs/api/explain/08_blame.ipynb #07d61474
 def extrapolated(fitted: Model, x: Tensor, variables: list[int], generator: Generator) -> list[Hashable]:
     """The labels of the `variables` whose noise in some row of `x` may be mostly the model's error."""
-    x, known = filled(fitted.scm, x, generator), reaches(fitted, variables)
+    x = filled(fitted.scm, x, generator)
+    known = reaches(fitted, variables)
     own, allowed = (surprise(fitted.scm, known, x, spare=spare) for spare in (False, True))
     is_doubtful = ((own > STRIKING) & (allowed < own / 2)).any(dim=0)
     return [column.label for column, is_so in zip(fitted.columns, is_doubtful) if is_so]
@@ -115,7 +120,8 @@ def _with_new_labels(verdict: Verdict, count: int, n: int, m: int) -> Verdict:
 
 
 def _verdict(fitted: Model, variable: int, old: Tensor, new: Tensor, generator: Generator) -> Verdict:
-    model, mechanism = fitted.scm, fitted.scm.mechanisms[variable]
+    model = fitted.scm
+    mechanism = fitted.scm.mechanisms[variable]
     whole = (x[~x[:, [variable, *mechanism.parents]].isnan().any(dim=1)].nan_to_num() for x in (old, new))
     before, after = ((model.encode(x), x[:, variable]) for x in whole)
     if min(len(before[0]), len(after[0])) < changes.FEWEST_ROWS:
@@ -127,7 +133,8 @@ def change_table(
     fitted: Model, old: Tensor, held_out: Tensor, new: Suspects, alpha: float, generator: Generator
 ) -> pd.DataFrame:
     """A verdict on each column, in the user's order. `held_out` has the `old` rows that trained no network."""
-    schema, (every, unused, after) = fitted.schema, (thinned(x, COMPARED_ROWS) for x in (old, held_out, new.x))
+    schema = fitted.schema
+    every, unused, after = (thinned(x, COMPARED_ROWS) for x in (old, held_out, new.x))
     verdicts = [Verdict(0.0, 1.0, 1.0)] * len(schema.columns)
     for variable, position in enumerate(fitted.positions):
         before = unused if fitted.scm.mechanisms[variable].has_own_network else every
@@ -145,8 +152,10 @@ POOR_OVERLAP = 0.1  # Below this, a change has to be three times as large to be 
 def open_questions(fitted: Model, table: pd.DataFrame) -> list[str]:
     """What a table of changes could not settle."""
     moved, absent = (table.index[is_so] for is_so in (table["overlap"] < POOR_OVERLAP, table["overlap"].isna()))
-    changed, labels = set(table.index[table["changed"]]), [column.label for column in fitted.schema.variables]
-    moved, notes = [label for label in moved if label not in changed], []
+    changed = set(table.index[table["changed"]])
+    labels = [column.label for column in fitted.schema.variables]
+    moved = [label for label in moved if label not in changed]
+    notes = []
     edges = [(labels[i], labels[j]) for i, j in fitted.structure.open_edges.nonzero().tolist()]
     if edges := [edge for edge in edges if changed & set(edge)]:
         notes.append(
@@ -175,7 +184,8 @@ def shift_shares(
 
     first, second = (filled(fitted.scm, thinned(x, COMPARED_ROWS), generator) for x in (old, new))
     category = max(readings, key=lambda each: float(shift(readings[each]).abs()))
-    outcome, variables = readings[category], changed[fitted.positions].nonzero()[:, 0].tolist()
+    outcome = readings[category]
+    variables = changed[fitted.positions].nonzero()[:, 0].tolist()
     is_whole = not any(x[:, outcome.variable].isnan().any() for x in (old, new))
     shares = split_shift(outcome, first, second, variables, generator, shift(outcome) if is_whole else None)
     return category, _in_units(fitted, outcome, shares[None])[0]

@@ -28,7 +28,8 @@ from ..stats.logistic import logistic
 
 # %% ../../nbs/api/explain/05_changes.ipynb #79ca6236
 FLAT = 1e-10  # A direction with this share of the largest one's spread is rounding.
-ROWS_PER_FEATURE, MOST_FEATURES = 10, 30
+ROWS_PER_FEATURE = 10
+MOST_FEATURES = 30
 FURTHEST = 10.0  # In standard deviations. A parent further out is no more telling.
 
 
@@ -68,7 +69,8 @@ def _looks(z: Tensor | None, misses: Tensor, lines: Tensor, bends: Tensor) -> li
     """The features that each look adds. `misses` holds the choices' indicators less their chances."""
     u = misses[:, :0] if z is None else ndtri(torch.from_numpy(rankdata(z) - 0.5) / len(z))[:, None]
     lines, bends = (each.clamp(-MOST_LEVERAGE, MOST_LEVERAGE) for each in (lines, bends))
-    level, spread = torch.cat([u, misses], dim=1), (u**2 - 1) / 2
+    level = torch.cat([u, misses], dim=1)
+    spread = (u**2 - 1) / 2
     rest = [u**3 - 3 * u, u**4 - 6 * u**2 + 3, products(u, bends), products(spread, lines)]
     return [torch.cat([level, spread], dim=1), products(level, lines), torch.cat(rest, dim=1)]
 
@@ -79,7 +81,8 @@ def _misses(mechanism: Mechanism, logits: Tensor, values: Tensor) -> Tensor:
     return (one_hot(choice, logits.shape[1]) - logits.softmax(dim=1))[:, 1:]
 
 # %% ../../nbs/api/explain/05_changes.ipynb #b986bb3a
-PARENT_RIDGE, NOISE_RIDGE = 0.01, 2.0
+PARENT_RIDGE = 0.01
+NOISE_RIDGE = 2.0
 
 
 def _odds(design: Tensor, is_new: Tensor, ridge: Tensor) -> tuple[Tensor, float]:
@@ -137,7 +140,9 @@ class Verdict(NamedTuple):
 FEWEST_ROWS = 10
 LEAST_WORTH = 4.0  # In rows. With less, even a complete change would not pass the test.
 NEAR = 1.0  # In deviations of the noise. Parents more remote than this are set aside.
-LINE_SLACK, CURVE_SLACK = 0.5, 1.5  # A curve spends several weights on each parent. Set on development tables.
+# A curve spends several weights on each parent. Set on development tables.
+LINE_SLACK = 0.5
+CURVE_SLACK = 1.5
 
 
 def slack(mechanism: Mechanism, slots: int, rows: int) -> float:
@@ -149,14 +154,18 @@ def compare(
     mechanism: Mechanism, reach: Reach, old: tuple[Tensor, Tensor], new: tuple[Tensor, Tensor], generator: Generator
 ) -> Verdict:
     """Whether `mechanism` differs between two tables, each given as its slots and the variable's values."""
-    n, m, is_near = len(old[0]), len(new[0]), reach.remoteness(new[0]) < NEAR
+    n = len(old[0])
+    m = len(new[0])
+    is_near = reach.remoteness(new[0]) < NEAR
     if (fewer := min(n, int(is_near.sum()))) < FEWEST_ROWS:
         return Verdict(overlap=0.0) if min(n, m) >= FEWEST_ROWS else Verdict()
     inputs, values = (torch.cat([first, second[is_near]]) for first, second in zip(old, new))
-    is_new, most = (torch.arange(len(values)) >= n).double(), min(MOST_FEATURES, fewer // ROWS_PER_FEATURE)
+    is_new = (torch.arange(len(values)) >= n).double()
+    most = min(MOST_FEATURES, fewer // ROWS_PER_FEATURE)
     lines = Whitening.of(inputs[:, reach.slots], max(MOST_FEATURES, most))(inputs[:, reach.slots])
     bends = curvature(lines, max(0, most - lines.shape[1]))
-    bends, parameters = Whitening.of(bends, most)(bends), mechanism(inputs)
+    bends = Whitening.of(bends, most)(bends)
+    parameters = mechanism(inputs)
     z = mechanism.family.amount(parameters, values, uniform(generator, len(values)))
     looks = _looks(z, _misses(mechanism, parameters.logits, values), lines, bends)
     looks = [look for each in looks if (look := Whitening.of(each, MOST_FEATURES)(each)).shape[1]]

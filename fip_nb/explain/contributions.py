@@ -28,9 +28,12 @@ class Background:
 
     @classmethod
     def of(cls, outcome: Outcome, rows: Tensor) -> "Background":
-        inputs, y, residuals = outcome.model.encode(rows), outcome.read(rows[:, outcome.variable]), []
+        inputs = outcome.model.encode(rows)
+        y = outcome.read(rows[:, outcome.variable])
+        residuals = []
         for player in outcome.players:
-            family, parameters = (mechanism := outcome.model.mechanisms[player]).family, mechanism(inputs)
+            family = (mechanism := outcome.model.mechanisms[player]).family
+            parameters = mechanism(inputs)
             usual = family.apply(parameters, Noise(torch.zeros_like(y), torch.zeros_like(parameters.logits)))
             residuals.append(family.slots(rows[:, player]) - family.slots(usual))
         design = torch.cat(residuals, dim=1)
@@ -47,8 +50,10 @@ BLOCK_WALKS = 20_000  # The most walks whose steps are held at once.
 
 def _steps_to(outcome: Outcome, background: Background, x: Tensor, count: int, generator: Generator) -> Tensor:
     """The `(2, rows, players)` sums of the steps of `count` walks to each row, and of their squares."""
-    starts, sums = torch.randint(len(background.rows), (count,), generator=generator), []
-    before, orders = replays(outcome, background.rows[starts], generator), random_orders(outcome, count, generator)
+    starts = torch.randint(len(background.rows), (count,), generator=generator)
+    sums = []
+    before = replays(outcome, background.rows[starts], generator)
+    orders = random_orders(outcome, count, generator)
     for block in x.split(max(1, BLOCK_WALKS // count)):
         walks = torch.arange(len(block) * count)
         after = replays(outcome, block[walks // count], generator)
@@ -60,8 +65,11 @@ def _steps_to(outcome: Outcome, background: Background, x: Tensor, count: int, g
 # %% ../../nbs/api/explain/04_contributions.ipynb #62f30cf8
 def contributions(outcome: Outcome, background: Background, x: Tensor, most: int, generator: Generator) -> Tensor:
     """The `(rows, 2, players)` shares and their standard errors, from at most `most` walks to each row."""
-    sums, counts = x.new_zeros(2, len(x), len(outcome.players)), x.new_zeros(len(x), 1)
-    rows, done, variances = torch.arange(len(x)), 0, sums[0]
+    sums = x.new_zeros(2, len(x), len(outcome.players))
+    counts = x.new_zeros(len(x), 1)
+    rows = torch.arange(len(x))
+    done = 0
+    variances = sums[0]
     while len(rows) and done < most:
         count = min(max(done, FIRST_WALKS), most - done)
         sums[:, rows] += _steps_to(outcome, background, x[rows], count, generator)
@@ -80,7 +88,8 @@ def _fewest(outcome: Outcome) -> float:
 
 # %% ../../nbs/api/explain/04_contributions.ipynb #6bc83016
 WORK = 1_500_000  # Evaluations of a mechanism on a row: seconds for networks, and far less for lines.
-FEWEST_WALKS, MOST_WALKS = 32, 8192
+FEWEST_WALKS = 32
+MOST_WALKS = 8192
 
 
 def affordable_walks(outcome: Outcome, rows: int) -> int:

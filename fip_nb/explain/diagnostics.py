@@ -32,8 +32,11 @@ from ..table.sample import OBSERVED
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #4bce5e02
 ALARM_RATE = 0.02  # Shared among all the tests of one kind.
-DEPENDENCE, HARD_DEPENDENCE = 0.005, 0.04
-MEAN_GAP, FINE_MEAN_GAP = 0.1, 0.25  # In standard deviations of the noise. Little noise shows up any fit's errors.
+DEPENDENCE = 0.005
+HARD_DEPENDENCE = 0.04
+# In standard deviations of the noise. Little noise shows up any fit's errors.
+MEAN_GAP = 0.1
+FINE_MEAN_GAP = 0.25
 DISTANCE = 0.05
 LITTLE_NOISE = 0.3  # As a share of the variable's standard deviation.
 
@@ -95,11 +98,13 @@ def _arms(values: Tensor) -> Tensor:
 
 def wrong_means(fitted: Model, x: Tensor, means: Tensor, gaps: Tensor) -> Iterator[Finding]:
     """The variables whose predicted `means` miss the real ones, in some arm, by more than their entry in `gaps`."""
-    columns, mechanisms = fitted.columns, fitted.scm.mechanisms
+    columns = fitted.columns
+    mechanisms = fitted.scm.mechanisms
     arms = [one_hot(_arms(values)).T.bool() for values in x.T]
     bar = math.log(max(1, sum(len(arms[parent]) for each in mechanisms for parent in each.parents)) / ALARM_RATE)
     for variable, mechanism in enumerate(mechanisms):
-        errors, column = x[:, variable] - means[:, variable], columns[variable]
+        errors = x[:, variable] - means[:, variable]
+        column = columns[variable]
         for parent in mechanism.parents if errors.std() > 1e-3 else ():
             found = dependence(*chi_squared(as_residual(errors[:, None]), arms[parent].float()), len(x))
             is_large = (arms[parent].double() @ errors).abs() > gaps[variable] * errors.std() * arms[parent].sum(dim=1)
@@ -159,12 +164,14 @@ def _is_linear(mechanism: Mechanism) -> bool:
 
 def open_directions(fitted: Model, errors: Tensor) -> Iterator[Finding]:
     """The edges whose direction is in doubt, those between linear Gaussian variables apart."""
-    order, names = fitted.order, [repr(column.label) for column in fitted.columns]
+    order = fitted.order
+    names = [repr(column.label) for column in fitted.columns]
     is_linear = torch.tensor([_is_linear(each) for each in fitted.scm.mechanisms])
     gaussian = is_linear.clone()
     if is_linear.any():
         gaussian[is_linear] = torch.from_numpy(jarque_bera(errors[:, is_linear].numpy(), axis=0).pvalue > 1e-3)
-    is_open, both = fitted.structure.open_edges[order][:, order], gaussian.outer(gaussian)
+    is_open = fitted.structure.open_edges[order][:, order]
+    both = gaussian.outer(gaussian)
     for kind, found in {"linear Gaussian": is_open & both, "direction in doubt": is_open & ~both}.items():
         if edges := found.nonzero().tolist():
             listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
@@ -189,23 +196,28 @@ class Checks(NamedTuple):
 
 def diagnose(fitted: Model) -> Checks:
     """Run every check on the training rows, or on a random part of them."""
-    scm, d, generator = fitted.scm, len(fitted.order), seeds.torch_stream(0, "diagnosis")
+    scm = fitted.scm
+    d = len(fitted.order)
+    generator = seeds.torch_stream(0, "diagnosis")
     training = fitted.sample.training
     x = training.varied(training.batch == OBSERVED).subsample(CHECKED_ROWS, 0, "diagnosis").values[:, fitted.order]
-    names, conditionals = [repr(column.label) for column in fitted.columns], list(scm.conditionals(x))
+    names = [repr(column.label) for column in fitted.columns]
+    conditionals = list(scm.conditionals(x))
     noise = torch.stack(
         [family.normal_score(parameters, v, generator) for family, parameters, v in conditionals], dim=1
     )
     means = torch.stack([family.mean(parameters) for family, parameters, _ in conditionals], dim=1)
     is_hard = torch.tensor([_is_hard(*each) for each in zip(scm.mechanisms, (x - means).T)])
     has_noise = torch.tensor([not mechanism.family.is_noiseless for mechanism in scm.mechanisms])
-    floor, generated = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE), scm.sample(CHECKED_ROWS, {}, generator)
+    floor = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE)
+    generated = scm.sample(CHECKED_ROWS, {}, generator)
 
     # Rows are noises. The columns are every variable, then every variable's predicted value.
     sees = torch.tensor([[parent in each.parents for parent in range(d)] for each in scm.mechanisms])
     is_input = torch.cat([sees, sees.any(dim=1).diag()], dim=1) & has_noise[:, None]
     is_pair = has_noise.outer(has_noise).fill_diagonal_(False)
-    on_parents, on_noises = dependences(noise, torch.cat([x, means], dim=1)), dependences(noise, noise)
+    on_parents = dependences(noise, torch.cat([x, means], dim=1))
+    on_noises = dependences(noise, noise)
     distance, chance = ks_2samp(x.numpy().round(9), generated.numpy().round(9), method="asymp")[:2]
 
     is_reshaped = torch.tensor([_is_reshaped(mechanism, scm) for mechanism in scm.mechanisms])

@@ -15,11 +15,14 @@ from ..table.model import Model
 # %% ../../nbs/api/explain/09_doubts.ipynb #86e51e1e
 def doubts(fitted: Model) -> pd.DataFrame:
     """A line for each open edge, the highest stakes first."""
-    graph, labels = nx.DiGraph(fitted.structure.graph.numpy()), [column.label for column in fitted.schema.variables]
-    lines, at_stake = [], dict.fromkeys(graph, 0.0)
+    graph = nx.DiGraph(fitted.structure.graph.numpy())
+    labels = [column.label for column in fitted.schema.variables]
+    lines = []
+    at_stake = dict.fromkeys(graph, 0.0)
     edges = fitted.structure.open_edges.nonzero().tolist()
     for i, j in edges:
-        confidence, score = float(fitted.structure.precedence[i, j]), float(fitted.structure.scores[i, j])
+        confidence = float(fitted.structure.precedence[i, j])
+        score = float(fitted.structure.scores[i, j])
         linked = (len(nx.ancestors(graph, i)) + 1) * (len(nx.descendants(graph, j)) + 1)
         stakes = (1 - confidence) * score / (1 + score**2) ** 0.5 * linked
         at_stake |= {i: at_stake[i] + stakes, j: at_stake[j] + stakes}

@@ -41,7 +41,8 @@ class Writer:
                 parts = [each for key, w in parts for each in [((*key, slot), w), (key, w * shift)]]
             for key, part in parts:
                 weights[tuple(sorted(key))] += part
-        least, pieces = NEGLIGIBLE * max(map(abs, weights.values())), []
+        least = NEGLIGIBLE * max(map(abs, weights.values()))
+        pieces = []
         for key, weight in sorted(weights.items(), key=lambda item: len(item[0])):
             size = f"{abs(weight) * unit / math.prod(self.owners[slot].scale for slot in key):.4g}"
             factors = [size] * (size != "1" or not key) + [self.names[slot] for slot in key]
@@ -65,7 +66,8 @@ class Writer:
         return list(dict.fromkeys(str(self.owners[slot].label) for slot in slots))
 
     def sum(self, terms: tuple[Term, ...], output: int = 0, unit: float = 1.0, offset: float = 0.0) -> str:
-        monomials, named = list[tuple[list[int], float]](), []
+        monomials = list[tuple[list[int], float]]()
+        named = []
         for term in terms:
             if isinstance(term, Corner):
                 planes = (self.sum((term.planes,), k, unit, offset) for k in range(term.planes.weights.shape[1]))
@@ -81,7 +83,8 @@ class Writer:
 
 # %% ../../nbs/api/explain/11_equations.ipynb #c74d3052
 def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeric) -> str:
-    name, noises = number.scale.name, torch.stack([noise(normal_quantiles(1000)) for noise in number.noises])
+    name = number.scale.name
+    noises = torch.stack([noise(normal_quantiles(1000)) for noise in number.noises])
     if not mechanism.parents:
         values = number.scale.value(number.typical + noises[0]) * column.scale + column.center
         return f"noise, with mean {values.mean():.4g} and sd {values.std():.3g}"
@@ -101,7 +104,8 @@ def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeri
 
 
 def _equation(writer: Writer, column: Column, mechanism: Mechanism) -> str:
-    number, lines = mechanism.family.number, []
+    number = mechanism.family.number
+    lines = []
     outcomes = column.levels[1:] if number is None else [f"{pile:g}" for pile in column.piles * bool(mechanism.logits)]
     against = column.levels[0] if number is None else "the rest"
     for output, outcome in enumerate(outcomes):
@@ -125,6 +129,7 @@ class Equations(dict[Hashable, str]):
 
 
 def equations(fitted: Model) -> Equations:
-    writer, constants = Writer(fitted), [column for column in fitted.schema.columns if column.kind == "constant"]
+    writer = Writer(fitted)
+    constants = [column for column in fitted.schema.columns if column.kind == "constant"]
     written = {c.label: _equation(writer, c, each) for c, each in zip(fitted.columns, fitted.scm.mechanisms)}
     return Equations({column.label: f"{column.label} = {column.levels[0]}" for column in constants} | written)

@@ -28,7 +28,8 @@ def parent_slots(model: FixedPoint, variable: int) -> list[int]:
 def yardsticks(model: FixedPoint, variable: int, inputs: Tensor) -> Tensor:
     """For each slot, how many deviations of the noise of `variable` a unit of that slot is worth."""
     mechanism, inputs, worth = model.mechanisms[variable], thinned(inputs, YARDSTICK_ROWS), 0 * inputs[0]
-    usual, others = mechanism(inputs), inputs.roll(len(inputs) // 2, dims=0)
+    usual = mechanism(inputs)
+    others = inputs.roll(len(inputs) // 2, dims=0)
     for span in (model.slots[parent] for parent in mechanism.parents):
         swapped = inputs.clone()
         swapped[:, span] = others[:, span]

@@ -36,7 +36,8 @@ class Features:
 
     @classmethod
     def of(cls, slots: list[int], inputs: Tensor) -> "Features":
-        parents, most = inputs[:, slots], min(MOST_FEATURES, len(inputs) // ROWS_PER_FEATURE)
+        parents = inputs[:, slots]
+        most = min(MOST_FEATURES, len(inputs) // ROWS_PER_FEATURE)
         whitening = Whitening.of(parents, most)
         return cls(slots, whitening, most - whitening.axes.shape[1], (parents.amin(dim=0), parents.amax(dim=0)))
 
@@ -49,8 +50,11 @@ def tilted_replay(
     mechanism: Mechanism, slots: list[int], inputs: Tensor, values: Tensor, generator: Generator
 ) -> Replay:
     """The replay of these rows, under the mechanism as it is tilted in them."""
-    family, features, usual = mechanism.family, Features.of(slots, inputs), mechanism(inputs)
-    design, tilt = features(inputs), None
+    family = mechanism.family
+    features = Features.of(slots, inputs)
+    usual = mechanism(inputs)
+    design = features(inputs)
+    tilt = None
     if (choice := family.choice(values)) is not None:
         tilt = pad(logistic(design, choice, usual.logits.shape[1], TILT_RIDGE, usual.logits[:, 1:]), (1, 0))
 
@@ -62,7 +66,8 @@ def tilted_replay(
     lean = solved(gram, design.T @ noise.normal) if len(noise.normal) else None
 
     def replay(others: Tensor, rows: Tensor) -> Tensor:
-        own, at = noise_of(noise, rows), features(others)
+        own = noise_of(noise, rows)
+        at = features(others)
         if lean is not None:
             own = own._replace(normal=own.normal + at @ lean - (design @ lean)[rows])
         return family.apply(tilted(mechanism(others), at), own)
@@ -87,19 +92,24 @@ def split_shift(
     total: Tensor | None = None,
 ) -> Tensor:
     """Each player's share of the outcome's mean in `new` less that in `old`, or of a better known `total`."""
-    model, x, n, before, after = outcome.model, torch.cat([old, new]), len(old), {}, {}
-    inputs, count = model.encode(x), max(SHIFT_WALKS, n, len(new))
+    model = outcome.model
+    x = torch.cat([old, new])
+    n = len(old)
+    before = {}
+    after = {}
+    inputs = model.encode(x)
+    count = max(SHIFT_WALKS, n, len(new))
     for player in outcome.players:
-        mechanism, slots = model.mechanisms[player], parent_slots(model, player)
+        mechanism = model.mechanisms[player]
+        slots = parent_slots(model, player)
         if player in changed:
             before[player] = tilted_replay(mechanism, slots, inputs[:n], old[:, player], generator)
             after[player] = tilted_replay(mechanism, slots, inputs[n:], new[:, player], generator)
         else:
             before[player] = both = tilted_replay(mechanism, slots, inputs, x[:, player], generator)
             after[player] = lambda others, rows, both=both: both(others, n + rows)  # type: ignore[misc]
-    start, end = (before, _dealt(n, count, generator)), (after, _dealt(len(new), count, generator))
-    found, y = (
-        steps(outcome, start, end, random_orders(outcome, count, generator)),
-        outcome.read(x[:, outcome.variable]),
-    )
+    start = (before, _dealt(n, count, generator))
+    end = (after, _dealt(len(new), count, generator))
+    found = steps(outcome, start, end, random_orders(outcome, count, generator))
+    y = outcome.read(x[:, outcome.variable])
     return closed(found.mean(dim=0), found.var(dim=0), y[n:].mean() - y[:n].mean() if total is None else total)

@@ -49,7 +49,8 @@ def spared(mechanism: Mechanism, own: Tensor, remoteness: Tensor) -> Tensor:
 
 def surprise(model: FixedPoint, reaches: dict[int, Reach], x: Tensor, *, spare: bool = True) -> Tensor:
     """The score of each cell of the variables in `reaches`, and 0 for the others."""
-    inputs, scores = model.encode(x), torch.zeros_like(x)
+    inputs = model.encode(x)
+    scores = torch.zeros_like(x)
     for variable, reach in reaches.items():
         mechanism = model.mechanisms[variable]
         own = own_surprise(mechanism.family, mechanism(inputs), x[:, variable])

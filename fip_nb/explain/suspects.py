@@ -48,7 +48,8 @@ def _strangeness(column: Column, cells: pd.Series) -> np.ndarray:
             return 0.0
         if not known or not isinstance(value, int | float) or not math.isfinite(value):
             return 1.0
-        low, high = float(min(known)), float(max(known))
+        low = float(min(known))
+        high = float(max(known))
         return 1 + max(0, low - value, value - high) / (high - low or 1)
 
     return np.array([*map(of, map(plain, values.tolist())), 0.0])[codes] * ~is_missing(cells)
@@ -60,7 +61,8 @@ LARGEST = 1e50  # In standard deviations. Beyond it, products of scores could ov
 def _read(fitted: Model, rows: Any, unseen: bool) -> Suspects:
     schema = fitted.schema
     frame = as_frame(as_pandas(rows), schema.header).copy()
-    strange, labels = torch.zeros(len(frame), len(schema.columns), dtype=torch.float64), frame.columns.tolist()
+    strange = torch.zeros(len(frame), len(schema.columns), dtype=torch.float64)
+    labels = frame.columns.tolist()
     for position, column in enumerate(schema.columns):
         if unseen and column.levels and labels.count(column.label) == 1:
             cells = everyday(frame.iloc[:, place := labels.index(column.label)])
@@ -88,7 +90,9 @@ def read_suspects(fitted: Model, rows: Any, argument: str = "rows", *, unseen: b
         raise
 
 # %% ../../nbs/api/explain/07_suspects.ipynb #8aa7374c
-FEWEST_FILLS, MOST_FILLS = 16, 256  # Their mean has a quarter to a sixteenth of the spread that a gap leaves open.
+# Their mean has a quarter to a sixteenth of the spread that a gap leaves open.
+FEWEST_FILLS = 16
+MOST_FILLS = 256
 BLOCK_ROWS = 4096
 
 
@@ -101,7 +105,8 @@ def copies(x: Tensor) -> Tensor:
 
 def over_fills(fitted: Model, x: Tensor, answer: Callable[[Tensor], Tensor], generator: Generator) -> Tensor:
     """The mean `answer` for each row of `x`, over draws of its gaps."""
-    means, every = [], copies(x)
+    means = []
+    every = copies(x)
     sizes = (every.cumsum(dim=0) // BLOCK_ROWS).unique(return_counts=True)[1].tolist()
     for block, counts in zip(x.split(sizes), every.split(sizes)):
         owners = torch.arange(len(block)).repeat_interleave(counts)
@@ -143,7 +148,8 @@ def variable_of(fitted: Model, outcome: Hashable) -> int:
 def readings(fitted: Model, outcome: Hashable, category: Any) -> dict[Any, Outcome]:
     """The ways to read `outcome`, by the category whose probability is meant, or by None for its own units."""
     variable = variable_of(fitted, outcome)
-    model, levels = fitted.scm, fitted.columns[variable].levels
+    model = fitted.scm
+    levels = fitted.columns[variable].levels
     if category is not None and category not in levels:
         choices = f"Use one of {listing(levels, 20)}" if levels else "It is continuous, so leave that out"
         raise ValueError(f"`category` is {category!r}, which is no label of {outcome!r}. {choices}.")

@@ -58,7 +58,8 @@ def replay(mechanism: Mechanism, inputs: Tensor, values: Tensor, generator: Gene
 
 def replays(outcome: Outcome, x: Tensor, generator: Generator) -> dict[int, Replay]:
     """Each player's replay of the rows `x`."""
-    model, inputs = outcome.model, outcome.model.encode(x)
+    model = outcome.model
+    inputs = outcome.model.encode(x)
     return {player: replay(model.mechanisms[player], inputs, x[:, player], generator) for player in outcome.players}
 
 # %% ../../nbs/api/explain/03_walks.ipynb #edb75bed
@@ -66,8 +67,11 @@ Side = tuple[Mapping[int, Replay], Tensor]  # The replays of some rows, and the 
 
 
 def _walk(outcome: Outcome, start: Side, end: Side, orders: Tensor) -> Tensor:
-    model, players, values = outcome.model, outcome.players, dict[int, Tensor]()
-    turns, swapped = orders.argsort(dim=1) + 1, torch.tensor(players)[orders]
+    model = outcome.model
+    players = outcome.players
+    values = dict[int, Tensor]()
+    turns = orders.argsort(dim=1) + 1
+    swapped = torch.tensor(players)[orders]
     for place, player in enumerate(players):
         is_due = torch.nn.functional.pad(outcome.moves[swapped, player], (1, 0), value=True)
         fresh = torch.zeros(is_due.shape, dtype=torch.float64)
@@ -87,7 +91,8 @@ WALK_CELLS = 4_000_000  # 32 MB for the largest tensor of a block.
 
 def steps(outcome: Outcome, start: Side, end: Side, orders: Tensor) -> Tensor:
     """The `(walks, players)` steps of the outcome. Each row of `orders` is a permutation of the players' places."""
-    size, found = max(1, WALK_CELLS // (2 * orders.shape[1] * outcome.model.slots[-1].stop)), []
+    size = max(1, WALK_CELLS // (2 * orders.shape[1] * outcome.model.slots[-1].stop))
+    found = []
     for block in torch.arange(len(orders)).split(size):
         first, last = ((each, rows[block].repeat(2)) for each, rows in (start, end))
         both = _walk(outcome, first, last, torch.cat([orders[block], orders[block].flip(1)]))

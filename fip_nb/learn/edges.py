@@ -15,7 +15,9 @@ from ..scm.fixed_point import FixedPoint, Mechanism
 from ..stats.smoother import Smoother
 
 # %% ../../nbs/api/learn/13_edges.ipynb #2fa01ca1
-SCORE_ROWS, NOISELESS_SCORE = 2000, 1e6  # The score of an edge into a variable that has no noise.
+# The score of an edge into a variable that has no noise.
+SCORE_ROWS = 2000
+NOISELESS_SCORE = 1e6
 
 
 def _without_own_variation(data: Data, cause: int, others: list[int]) -> Tensor:
@@ -30,7 +32,8 @@ def _without_own_variation(data: Data, cause: int, others: list[int]) -> Tensor:
 
 def _squared_scores(data: Data, mechanism: Mechanism) -> Tensor:
     """Those of the parents. The mechanism is called once, on the rows as they are and a copy for each parent."""
-    parents, n = mechanism.parents, len(data)
+    parents = mechanism.parents
+    n = len(data)
     inputs = data.inputs.T[:, None].repeat(1, 1 + len(parents), 1)
     for copy, cause in enumerate(parents, 1):
         others = [each for each in parents if each != cause]

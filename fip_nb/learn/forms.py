@@ -63,8 +63,10 @@ def has_structure(
     response = on_device(response)
     if not parents or is_noiseless(response, outputs := outputs_of(terms, response.data)):
         return False
-    columns, n = [views(response.data, parent) for parent in parents], len(response.data)
-    residual, values = response.residual(outputs), features(columns)
+    columns = [views(response.data, parent) for parent in parents]
+    n = len(response.data)
+    residual = response.residual(outputs)
+    values = features(columns)
     looks = [look(residual, features(columns, curves=True)), look(times(residual, values.values[:30]), values)]
     found = [float(each.evidence.max()) - math.log(len(parents)) for each in looks]
     if fit:
@@ -73,13 +75,17 @@ def has_structure(
     return max(found) > math.log(len(found) / rate)
 
 # %% ../../nbs/api/learn/07_forms.ipynb #d1bd8748
-FEW_SLOTS, ROWS_PER_PRODUCT, PRODUCT_RATE = 8, 20, 1e-3  # Whole forms are tried on few slots, with enough rows.
+# Whole forms are tried on few slots, with enough rows.
+FEW_SLOTS = 8
+ROWS_PER_PRODUCT = 20
+PRODUCT_RATE = 1e-3
 ROWS_PER_WEIGHT = 5  # A weight that rests on fewer rows than this would fit those rows and nothing else.
 
 
 def products(response: Amounts, slots: Tensor) -> Terms | None:
     """A line and the significant products of its `slots`, if there are any."""
-    data, k = response.data, len(slots)
+    data = response.data
+    k = len(slots)
     if k > FEW_SLOTS or len(data) < ROWS_PER_PRODUCT * k**2:
         return None
     pairs = torch.combinations(slots, with_replacement=True)
@@ -95,7 +101,8 @@ def products(response: Amounts, slots: Tensor) -> Terms | None:
     return Line(slots, weights[: 1 + k]), Products(pairs[kept[k:]], weights[1 + k :], data.box)
 
 # %% ../../nbs/api/learn/07_forms.ipynb #4579467c
-CORNER_ROWS, MOST_PLANES = 4000, 3
+CORNER_ROWS = 4000
+MOST_PLANES = 3
 
 
 def _starts(inputs: Tensor, residual: Tensor) -> tuple[Tensor, int]:
@@ -111,7 +118,8 @@ def _starts(inputs: Tensor, residual: Tensor) -> tuple[Tensor, int]:
 
 def _planes(design: Tensor, values: Tensor, starts: Tensor, sign: int) -> list[Tensor]:
     """The `(k, planes)` weights from each of `starts` in which every plane keeps enough rows. `design` is `(k, n)`."""
-    k, numbers = len(design), torch.arange(MOST_PLANES, device=design.device)
+    k = len(design)
+    numbers = torch.arange(MOST_PLANES, device=design.device)
     moments = (design[:, None] * torch.cat([design, values[None]])).flatten(0, 1)
     wins = starts[:, None] == numbers[:, None]
     is_absent = numbers > starts.amax(dim=1, keepdim=True)
@@ -133,7 +141,8 @@ def _planes(design: Tensor, values: Tensor, starts: Tensor, sign: int) -> list[T
 
 def corners(response: Amounts, slots: Tensor) -> Iterator[Terms]:
     """Corners of two planes, then of three."""
-    inputs, values = response.data.columns(slots)[:CORNER_ROWS], response.values[:CORNER_ROWS]
+    inputs = response.data.columns(slots)[:CORNER_ROWS]
+    values = response.values[:CORNER_ROWS]
     if len(slots) <= FEW_SLOTS and (inputs != inputs[:1]).any(dim=0).all():
         design = with_intercept(inputs)
         starts, sign = _starts(inputs, values - design @ least_squares(design, values))
@@ -143,12 +152,14 @@ def corners(response: Amounts, slots: Tensor) -> Iterator[Terms]:
 # %% ../../nbs/api/learn/07_forms.ipynb #ef76a16a
 def shapes(values: Tensor, lower: float) -> tuple[Tensor, Tensor]:
     """Knots for a slot with these `values` and this `lower` bound, and the `(knots, shapes)` dictionary on them."""
-    ordered, n = values.sort().values.cpu(), len(values)
+    ordered = values.sort().values.cpu()
+    n = len(values)
     knots = ordered.unique_consecutive()
     if len(knots) > 64:  # Knots crowd towards the ends, where the values thin out.
         knots = ordered[((1 - torch.linspace(0, math.pi, 64).cos()) / 2 * (n - 1)).round().long()].unique()
     rank = (torch.searchsorted(ordered, knots) + torch.searchsorted(ordered, knots, right=True)).double() / (2 * n)
-    z, cuts = (knots - ordered.mean()) / ordered.std(), ordered[torch.arange(1, 8) * n // 8].unique()
+    z = (knots - ordered.mean()) / ordered.std()
+    cuts = ordered[torch.arange(1, 8) * n // 8].unique()
     columns = [z, z**2, z**3, ndtri(rank), *((math.pi * wave * rank).cos() for wave in range(1, 5))]
     columns += [(knots - cut).relu() for cut in cuts] + [(knots > cut).double() for cut in cuts]
     columns += [(knots - lower).log()] if -math.inf < lower < knots[0] else []
@@ -168,8 +179,11 @@ def _dictionary(data: Data, slots: Tensor) -> tuple[list[Bend], Tensor]:
     return [data.cache["shapes", slot] for slot in slots.tolist()], pairs[data.owner[pairs].diff()[:, 0] != 0]
 
 # %% ../../nbs/api/learn/07_forms.ipynb #060348ee
-FIRST_RATE, TERM_RATE = 0.01, 0.05  # For the whole dictionary. The first term must do more: a line is the default.
-MOST_TERMS, PAIRED_SLOTS = 16, 30
+# For the whole dictionary. The first term must do more: a line is the default.
+FIRST_RATE = 0.01
+TERM_RATE = 0.05
+MOST_TERMS = 16
+PAIRED_SLOTS = 30
 
 
 class _OwnParts:
@@ -201,7 +215,8 @@ class _OwnParts:
 def bends(response: Response, lined: Tensor, slots: Tensor, ridge: Tensor | None = None) -> Terms:
     """A line on the slots `lined`, with this `ridge`, plus the bends and products of `slots` that the rows ask for."""
     response = on_device(response)
-    data, chosen = response.data, list[int]()
+    data = response.data
+    chosen = list[int]()
     dictionary, pairs = _dictionary(data, slots)
     left, right = (data.columns(side).T for side in pairs.T)
     entries = torch.cat([*(moved(bend, left.device)(data.inputs).T for bend in dictionary), left.mul_(right)])
@@ -237,13 +252,15 @@ def table(response: Choices, line: Line, parents: Sequence[int]) -> Terms:
     strides = [math.prod(len(span) + 1 for span in spans[:k]) for k in range(len(spans) + 1)]
     if strides[-1] > 2**62:
         return (line,)
-    slots, places = torch.cat(spans), torch.cat([s * (1 + torch.arange(len(span))) for s, span in zip(strides, spans)])
+    slots = torch.cat(spans)
+    places = torch.cat([s * (1 + torch.arange(len(span))) for s, span in zip(strides, spans)])
     cells, cell = (data.inputs[:, slots].long() * places).sum(dim=1).unique(return_inverse=True)
     counts = data.x.new_zeros(len(cells), response.count).index_add(
         0, cell, one_hot(response.values, response.count).double()
     )
     chances = torch.zeros_like(counts).index_put((cell,), pad(line(data.inputs), (1, 0)).softmax(dim=1))
-    prior, rows = _PRIOR_ROWS * chances.clamp(min=1e-30), counts.sum(dim=1, keepdim=True)
+    prior = _PRIOR_ROWS * chances.clamp(min=1e-30)
+    rows = counts.sum(dim=1, keepdim=True)
     likelihood = ((prior + counts).lgamma() - prior.lgamma()).sum(dim=(1, 2))
     likelihood -= ((_PRIOR_ROWS + rows).lgamma() - _PRIOR_ROWS.lgamma()).sum(dim=(1, 2))
     is_nested = min((counts > 0).sum(dim=axis).max() for axis in (0, 1)) == 1
@@ -256,7 +273,8 @@ def table(response: Choices, line: Line, parents: Sequence[int]) -> Terms:
 
 def rule(response: Choices, line: Line) -> Terms | None:
     """A line that leaves no noise, if there is one."""
-    design, label = with_intercept(response.data.columns(line.slots)), response.values
+    design = with_intercept(response.data.columns(line.slots))
+    label = response.values
     fewest = label.bincount(minlength=response.count).min()
     if fewest < ROWS_PER_WEIGHT * design.shape[1] or response.loss(outputs_of((line,), response.data)).mean() > 0.1:
         return None

@@ -48,7 +48,8 @@ def as_one_part(domain: Numbers, values: Tensor) -> Numbers | None:
 def as_body(domain: Numbers, values: Tensor) -> Numbers:
     """The domain of the `values` that are off the piles. A pile beyond them all becomes their bound."""
     low, high = (float(end) for end in values.aminmax())
-    below, above = [pile for pile in domain.piles if pile < low], [pile for pile in domain.piles if pile > high]
+    below = [pile for pile in domain.piles if pile < low]
+    above = [pile for pile in domain.piles if pile > high]
     if isinstance(grid := domain.support, Grid):
         listed = grid.values[~torch.isin(grid.values, values.new_tensor(domain.piles))]
         listed = listed if len(listed) else values.min()[None]
@@ -81,27 +82,34 @@ def _is_additive(raw: Draft, domain: Numbers) -> bool:
     return not has_structure(Amounts(raw.response.data, size), level, raw.active)
 
 
-EDGE_SHARE, CLEARANCE = 0.1, 2.0  # The rows predicted nearest to a bound could not reach it with twice their noise.
+# The rows predicted nearest to a bound could not reach it with twice their noise.
+EDGE_SHARE = 0.1
+CLEARANCE = 2.0
 
 
 def _with_felt_bounds(raw: Draft, domain: Numbers) -> Numbers:
     """`domain` without the guessed bounds that the rows come near only because their parents put them there."""
     fitted, places = raw.outputs[:, 0].sort()
-    residual, count = raw.response.values[places] - fitted, math.ceil(EDGE_SHARE * len(fitted))
-    low, high = fitted[0] + CLEARANCE * residual[:count].min(), fitted[-1] + CLEARANCE * residual[-count:].max()
-    values, support = raw.response.values, domain.support
+    residual = raw.response.values[places] - fitted
+    count = math.ceil(EDGE_SHARE * len(fitted))
+    low = fitted[0] + CLEARANCE * residual[:count].min()
+    high = fitted[-1] + CLEARANCE * residual[-count:].max()
+    values = raw.response.values
+    support = domain.support
     is_low_free = min(low, values.min()) > max(domain.lower, support.lowest)
     is_high_free = max(high, values.max()) < min(domain.upper, support.highest)
     return domain.opened(bool(is_low_free), bool(is_high_free))
 
 
 def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> Entry:
-    values, generator = data.x[:, variable], data.options.generator("latent values", variable)
+    values = data.x[:, variable]
+    generator = data.options.generator("latent values", variable)
     if active:
         there = data.on_device
         fit = smoother(there, active, tune(there, active, views(there, variable).values.T))
         return best_scale(domain, values, fit, generator)
-    scale, nothing = plain_scale(domain, values), 0 * values
+    scale = plain_scale(domain, values)
+    nothing = 0 * values
     if domain.support == Continuum():
         return Entry(scale, values, nothing)
     is_listed = isinstance(grid := domain.support, Grid) and len(grid.values) > 2
@@ -115,9 +123,11 @@ BODY_ROWS = 10  # With fewer rows than this off the piles, there is no body to f
 def _two_parts(data: Data, variable: int, domain: Numbers, parents: list[int], active: list[int]) -> tuple[Plan, float]:
     """The plan in which the piles are a separate choice, and its log-likelihood."""
     part = part_of(data.x[:, variable], data.x.new_tensor(domain.piles))
-    choice, body = draft(Choices(data, part, 1 + len(domain.piles)), parents, active), data.take(part == 0)
+    choice = draft(Choices(data, part, 1 + len(domain.piles)), parents, active)
+    body = data.take(part == 0)
     if len(body) < BODY_ROWS + 3 * len(data.slots(parents)):
-        parents_of_body, active = [], []
+        parents_of_body = []
+        active = []
     else:
         parents_of_body = parents
     entry = _contest(body, variable, as_body(domain, body.x[:, variable]), active)
@@ -128,7 +138,9 @@ def _two_parts(data: Data, variable: int, domain: Numbers, parents: list[int], a
 
 
 def plan(data: Data, variable: int, parents: list[int]) -> Plan:
-    domain, values, active = data.domains[variable], data.x[:, variable], active_parents(data, variable, parents)
+    domain = data.domains[variable]
+    values = data.x[:, variable]
+    active = active_parents(data, variable, parents)
     if isinstance(domain, Categorical):
         return Plan(parents, choice=draft(Choices(data, values.long(), domain.count), parents, active))
     raw = draft(Amounts(data, values), parents, active)
@@ -152,12 +164,15 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     return Plan(parents, amount, entry.scale, spread=domain.spread)
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #d4460343
-SPREAD_NATS, SPREAD_NATS_BESIDE_A_NETWORK = 0.01, 0.03
+SPREAD_NATS = 0.01
+SPREAD_NATS_BESIDE_A_NETWORK = 0.03
 
 
 def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
-    data, values = amount.response.data, amount.response.values
-    slots, has_network = data.slots(amount.active), isinstance(amount.terms[-1], Curve)
+    data = amount.response.data
+    values = amount.response.values
+    slots = data.slots(amount.active)
+    has_network = isinstance(amount.terms[-1], Curve)
 
     def spread_of(location: Terms) -> Terms:
         is_tried = not plan.is_even if plan.spread is None else plan.spread
@@ -166,7 +181,8 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
         least = SPREAD_NATS_BESIDE_A_NETWORK if has_network else SPREAD_NATS
         return fit_spread(data, values - fitted[:, 0], slots, least, bool(plan.spread))
 
-    location, spread = amount.terms, spread_of(amount.terms)
+    location = amount.terms
+    spread = spread_of(amount.terms)
     if spread and not has_network:
         location = draft(
             Amounts(data, values, total(spread, data.inputs)[:, 0].exp()), plan.parents, amount.active
@@ -188,15 +204,18 @@ def _drift(data: Data, variable: int, parents: list[int], scale: Scale, location
 
 
 def finish(plan: Plan, variable: int) -> Mechanism:
-    parents, logits = tuple(plan.parents), plan.choice.terms if plan.choice else ()
+    parents = tuple(plan.parents)
+    logits = plan.choice.terms if plan.choice else ()
     if not (amount := plan.amount):
         assert plan.choice and isinstance(plan.choice.response, Choices)
         return Mechanism(parents, Categorical(plan.choice.response.count), logits=logits)
-    data, (location, log_spread) = amount.response.data, _location_and_spread(plan, amount)
+    data = amount.response.data
+    location, log_spread = _location_and_spread(plan, amount)
     fitted = outputs_of(location, data)[:, 0]
     spread = Mechanism(parents, Categorical(2), (), log_spread)(data.inputs).spread
     is_exact = is_noiseless(amount.response, fitted[:, None])
-    noise, typical = (amount.response.values - fitted) / spread, float(fitted.median())
+    noise = (amount.response.values - fitted) / spread
+    typical = float(fitted.median())
     slots = data.slots([] if plan.spread is False or is_exact else amount.active)
     splits = find_splits(data.on_device.inputs, slots, noise, plan.scale.warp, typical)
     group = groups_of(data.inputs, splits)

@@ -36,13 +36,20 @@ def fit_spread(data: Data, residual: Tensor, slots: Tensor, least_gain: float, i
     return found if terms and (is_wanted or gain > least_gain) else ()
 
 # %% ../../nbs/api/learn/11_noise.ipynb #d623793d
-SPLIT_RATE, MOST_GROUPS, GROUP_ROWS = 0.02, 12, 20
-LEAST_SHAPE_SHARE, LEAST_MEAN_SHARE = 0.03, 0.002  # The mean is held to within a tenth of the noise's deviation.
+SPLIT_RATE = 0.02
+MOST_GROUPS = 12
+GROUP_ROWS = 20
+# The mean is held to within a tenth of the noise's deviation.
+LEAST_SHAPE_SHARE = 0.03
+LEAST_MEAN_SHARE = 0.002
 
 
 def _cuts(inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The columns and thresholds of the cuts at each octile that leave enough rows on both sides."""
-    ordered, n, columns, thresholds = inputs.T.contiguous().sort().values.cpu(), len(inputs), [], []
+    ordered = inputs.T.contiguous().sort().values.cpu()
+    n = len(inputs)
+    columns = []
+    thresholds = []
     for column, values in enumerate(ordered):
         octiles = values[torch.arange(9) * (n - 1) // 8]
         below = torch.cat(
@@ -58,7 +65,8 @@ def _best_cut(inputs: Tensor, noise: Tensor, amounts: Tensor) -> tuple[int, floa
     columns, thresholds = _cuts(inputs)
     if not len(columns) or amounts.std() < ROUNDING:
         return None
-    sides, n = (inputs.T[columns] > thresholds.to(inputs)[:, None]).float(), len(noise)
+    sides = (inputs.T[columns] > thresholds.to(inputs)[:, None]).float()
+    n = len(noise)
     sides = sides - sides.mean(dim=1, keepdim=True)
     looks = [(rank_waves(noise), LEAST_SHAPE_SHARE), ((amounts - amounts.mean())[:, None], LEAST_MEAN_SHARE)]
     found = [(dependence(*chi_squared(as_residual(values), sides), n), least) for values, least in looks]
@@ -68,8 +76,12 @@ def _best_cut(inputs: Tensor, noise: Tensor, amounts: Tensor) -> tuple[int, floa
 
 def find_splits(inputs: Tensor, slots: Tensor, noise: Tensor, warp: Polyline, typical: float) -> tuple[Split, ...]:
     """The splits on `slots` after which `noise` looks the same throughout each group."""
-    splits, waiting, amounts = tuple[Split, ...](), [0] * bool(len(slots)), warp(typical + noise)
-    noise, amounts, parents = noise.to(inputs), amounts.to(inputs), inputs.T[slots]
+    splits = tuple[Split, ...]()
+    waiting = [0] * bool(len(slots))
+    amounts = warp(typical + noise)
+    noise = noise.to(inputs)
+    amounts = amounts.to(inputs)
+    parents = inputs.T[slots]
     while waiting and len(splits) + 1 < MOST_GROUPS:
         group = waiting.pop(0)
         rows = (groups_of(inputs, splits) == group).nonzero()[:, 0]

@@ -17,7 +17,8 @@ DAMPING = 1e-5  # Of the trace. It keeps the product of full rank, and its squar
 
 def turned(frame: Tensor, matrices: Tensor) -> Tensor:
     """`frame` after a step of orthogonal iteration on a stack of covariances. A zero matrix leaves it as it is."""
-    axes, covariance = frame.double(), matrices.double()
+    axes = frame.double()
+    covariance = matrices.double()
     trace = covariance.diagonal(dim1=1, dim2=2).sum(dim=1).clamp(min=1e-30)
     product = torch.baddbmm(axes, covariance / trace[:, None, None], axes, beta=DAMPING)
     factor = torch.linalg.cholesky_ex(product.mT @ product).L
@@ -68,7 +69,9 @@ class Soap:
 
     def step(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
         """Move the weights, given the gradients of the matrices and then of the rest."""
-        (flat, momentum, variance), parts, framed = self.flat, self.parts[0], len(self.frames)
+        flat, momentum, variance = self.flat
+        parts = self.parts[0]
+        framed = len(self.frames)
         for frame, gradient, part in zip(self.frames, gradients, parts):
             frame.observe(gradient)
             torch.bmm(frame.axes[0].mT @ gradient, frame.axes[1], out=part)

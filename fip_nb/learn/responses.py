@@ -31,13 +31,17 @@ class Amounts:
 
     def fit(self, design: Tensor, ridge: Tensor | None = None, *, robust: bool = False) -> Tensor:
         root = self.weights(design).sqrt()
-        design, values = design * root[:, None], self.values * root
+        design = design * root[:, None]
+        values = self.values * root
         if ridge is not None and ridge.any():
-            design, values, robust = torch.cat([design, ridge.sqrt().diag()]), pad(values, (0, len(ridge))), False
+            design = torch.cat([design, ridge.sqrt().diag()])
+            values = pad(values, (0, len(ridge)))
+            robust = False
         return least_squares(design, values, robust=robust and self.spread is None)[:, None]
 
     def residual(self, outputs: Tensor) -> Residual:
-        errors, weights = self.values[:, None] - outputs, self.weights(outputs)[:, None]
+        errors = self.values[:, None] - outputs
+        weights = self.weights(outputs)[:, None]
         return as_residual(errors * weights, weights * (errors.square() * weights).mean())
 
     def loss(self, outputs: Tensor) -> Tensor:

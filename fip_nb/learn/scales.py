@@ -31,7 +31,8 @@ BEND = 0.1
 def plain_scale(domain: Numbers, values: Tensor) -> Scale:
     if isinstance(domain.support, Grid):  # Its ends are the bounds.
         return Scale(support=domain.support)
-    start, end = min(float(values.min()), domain.lower + BEND), max(float(values.max()), domain.upper - BEND)
+    start = min(float(values.min()), domain.lower + BEND)
+    end = max(float(values.max()), domain.upper - BEND)
     limits = Limits(domain.lower, max(start, domain.lower), min(end, domain.upper), domain.upper)
     return Scale(limits=limits, support=domain.support)
 
@@ -62,7 +63,8 @@ def exact_marginal(grid: Grid, values: Tensor) -> Polyline:
 
 def matched_warp(marginal: Polyline, location: Tensor, spread: Tensor) -> Polyline:
     """The warp under which `location + spread * N` has the quantile curve `marginal`."""
-    some, steps = location[:1000], torch.arange(1, 9).double() / 2
+    some = location[:1000]
+    steps = torch.arange(1, 9).double() / 2
     middle = some.quantile(torch.linspace(0, 1, 25).double())
     grid = torch.cat([middle[0] - spread * steps, middle, middle[-1] + spread * steps]).sort().values
     latent = Polyline(rising(ndtri(ndtr((grid[:, None] - some) / spread).mean(dim=1))), rising(grid))
@@ -80,17 +82,22 @@ def latent_values(
 ) -> tuple[Scale, Tensor]:
     """A latent value for each row, and `scale`, whose warp is learned on the way if a `marginal` is given."""
     scale = scale if marginal is None else replace(scale, warp=marginal, name="learned")
-    start, (distinct, which) = scale.warp.inverse(values), values.unique(return_inverse=True)
-    location, spread = start.mean().expand(len(values)), start.std().clamp(min=1e-6)
+    start = scale.warp.inverse(values)
+    distinct, which = values.unique(return_inverse=True)
+    location = start.mean().expand(len(values))
+    spread = start.std().clamp(min=1e-6)
     cells = torch.stack(replace(scale, warp=IDENTITY).latent(distinct))  # Only the warp changes from round to round.
     low, high = scale.warp.inverse(cells)[:, which]
     for number in range(_rounds(low, high, marginal is not None)):
         if number:
             residual = fit.left_out(start[:, None])[0][:, 0]
-            location, spread = start - residual, residual.std().clamp(min=1e-6)
+            location = start - residual
+            spread = residual.std().clamp(min=1e-6)
         if number and marginal is not None:
-            centre, unit = location.mean(), (location.var() + spread**2).sqrt()
-            location, spread = (location - centre) / unit, spread / unit
+            centre = location.mean()
+            unit = (location.var() + spread**2).sqrt()
+            location = (location - centre) / unit
+            spread = spread / unit
             scale = replace(scale, warp=matched_warp(marginal, location, spread))
         low, high = (end.index_select(0, which) for end in scale.warp.inverse(cells))
         z = within((low - location) / spread, (high - location) / spread, uniform(generator, len(values)))
@@ -99,7 +106,8 @@ def latent_values(
 
 # %% ../../nbs/api/learn/10_scales.ipynb #76c9baae
 TOLLS = {"plain": 0.0, "log": 0.01, "learned": 0.02}
-SPREAD_TOLL, CURVE_TOLL = 0.03, 0.05
+SPREAD_TOLL = 0.03
+CURVE_TOLL = 0.05
 COARSE_VALUES = (
     20  # So few values hide the noise's shape, and nothing favours evenly spaced cells: a warp pays no toll.
 )
@@ -116,7 +124,8 @@ class Entry(NamedTuple):
 
 def scored(scale: Scale, latent: Tensor, values: Tensor, fit: Smoother, knots: int = 0) -> Entry:
     residual = fit.left_out(latent[:, None])[0]
-    size, scores = log_size(residual), []
+    size = log_size(residual)
+    scores = []
     there = latent.to(fit.frame)
     curved = float((there - fit.frame @ (fit.frame.T @ there)).std()) / fit.residual(latent[:, None]).std()
     is_coarse = isinstance(scale.support, Grid) and len(values.unique()) <= COARSE_VALUES

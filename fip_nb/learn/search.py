@@ -42,7 +42,9 @@ def edge_rate(d: int) -> float:
 
 
 LEAST_SHARE = 0.002  # For a candidate that the parents do not predict: a partial correlation of 0.045.
-ECHO_SHARE, UNEVEN_ECHO_SHARE = 0.008, 0.025  # Times the square of R², for one that they do.
+# Times the square of R², for one that they do.
+ECHO_SHARE = 0.008
+UNEVEN_ECHO_SHARE = 0.025
 UNEVEN = 0.25  # The standard deviation of the log spread, above what a regression's own errors give it.
 LABEL_DISCOUNT = 0.25  # A category is mostly noise, beside which a regression's errors are small.
 LEAST_SPREAD_SHARE = 0.02  # The size of a residual echoes those errors more loudly than its sign does.
@@ -104,8 +106,12 @@ def leftover(data: Data, variable: int, fit: Smoother) -> Leftover | None:
     return Leftover(label_residual(observed, observed - residual)) if residual.std() > ROUNDING else None
 
 # %% ../../nbs/api/learn/05_search.ipynb #f4338574
-CONTEXT_ROWS, CONTEXT_SIZE = 50, 30  # Interactions with one curved feature of the parents per 50 rows, up to 30.
-PLAIN_PART, OTHER_PART = 0.5, 0.1  # Of the error rate.
+# Interactions with one curved feature of the parents per 50 rows, up to 30.
+CONTEXT_ROWS = 50
+CONTEXT_SIZE = 30
+# Of the error rate.
+PLAIN_PART = 0.5
+OTHER_PART = 0.1
 
 
 def _interactions(residual: Residual, fit: Smoother) -> list[Residual]:
@@ -166,7 +172,8 @@ class Search:
 
     def __post_init__(self) -> None:
         self.data = self.data.on_device
-        self.rows, self.inflation = self.data.head(TEST_ROWS), inflation(self.data, self.variable)
+        self.rows = self.data.head(TEST_ROWS)
+        self.inflation = inflation(self.data, self.variable)
         self.is_number = isinstance(self.data.domains[self.variable], Numbers)
         self.strictness = 1.0 if self.is_number else LABEL_DISCOUNT
 
@@ -200,7 +207,8 @@ class Search:
 # %% ../../nbs/api/learn/05_search.ipynb #ae2932ab
 def line_parents(search: Search) -> list[int]:
     """The parents of the best line. Of columns that repeat one another, those closest to the variable are kept."""
-    data, target = search.data, search.data.factor[:, search.data.ranges[search.variable]]
+    data = search.data
+    target = search.data.factor[:, search.data.ranges[search.variable]]
     closeness = (target.T @ data.factor)[0].abs() / data.factor.norm(dim=0).clamp(min=1e-300)
     by_slot = closeness.tolist()
     ranked = sorted(search.others(search.required), key=lambda each: -max(by_slot[data.ranges[each]]))
@@ -226,7 +234,9 @@ def is_straight(search: Search, parents: list[int], fit: Smoother) -> bool:
     return is_plain and not (margins > 1).any() and not search.hidden_pair(left, [], STRAIGHT_RATE)
 
 # %% ../../nbs/api/learn/05_search.ipynb #784dc726
-GROWTH, ROUNDS = 3, 12  # A round adds up to three parents, or half as many as there are.
+# A round adds up to three parents, or half as many as there are.
+GROWTH = 3
+ROUNDS = 12
 NEAR_BEST = 8  # One with far less evidence than the best may be its shadow, and waits for the next round.
 TWIN_CORRELATION = 0.995  # Columns this alike, such as a setting and its sensor, are interchangeable in a regression.
 
@@ -243,7 +253,8 @@ def with_twins(search: Search, parents: list[int]) -> list[int]:
 
 def grow(search: Search, parents: list[int]) -> tuple[list[int], Tuning]:
     for _ in range(ROUNDS):
-        tuning, others = search.tuning(parents), search.others(parents)
+        tuning = search.tuning(parents)
+        others = search.others(parents)
         if not others:
             return parents, tuning
         fit = smoother(search.rows, parents, tuning)
@@ -256,7 +267,9 @@ def grow(search: Search, parents: list[int]) -> tuple[list[int], Tuning]:
     return parents, search.tuning(parents)
 
 
-GLANCE_ROWS, GLANCE_STRICTNESS = 1500, 3  # To pass a test this much stricter on these rows is neither chance nor echo.
+# To pass a test this much stricter on these rows is neither chance nor echo.
+GLANCE_ROWS = 1500
+GLANCE_STRICTNESS = 3
 GLANCE_SHARE = 0.03  # A parent that came in with less would not pass it.
 
 
@@ -311,7 +324,8 @@ def _parents_and_shares(data: Data, allowed: Tensor, required: Tensor, variable:
 
 def find_graph(data: Data, allowed: Tensor, required: Tensor) -> tuple[Tensor, Tensor]:
     """The graph, given the `allowed` and `required` edges, and the scores of the others. The cause is in the row."""
-    graph, scores = required.clone(), torch.zeros_like(allowed, dtype=torch.float64)
+    graph = required.clone()
+    scores = torch.zeros_like(allowed, dtype=torch.float64)
     variables = (allowed.triu(1) & ~required).any(dim=0).nonzero()[:, 0].tolist()
     found = shared_out(partial(_parents_and_shares, data, allowed, required), variables, data.options.n_jobs)
     for variable, (parents, shares) in zip(variables, found):

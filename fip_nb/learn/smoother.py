@@ -26,14 +26,18 @@ def views(data: Data, variable: int) -> Views:
             data.cache["views", variable] = number_views(data.x[:, variable])
         else:
             indicators = 2 * one_hot(data.x[:, variable].unique(return_inverse=True)[1]).T.float()
-            centred, count = indicators - indicators.mean(dim=1, keepdim=True), len(indicators)
+            centred = indicators - indicators.mean(dim=1, keepdim=True)
+            count = len(indicators)
             kept, freedom = (1, 1.0) if count <= 2 else (count, 1 - 1 / count)  # The indicators sum to a constant.
             data.cache["views", variable] = Views(centred[:kept], centred[:kept], freedom)
     return data.cache["views", variable]
 
 # %% ../../nbs/api/learn/03_smoother.ipynb #54d1c5f1
 FREQUENCY = 1.8  # The typical length of w, for inputs of unit variance: about one bump per two standard deviations.
-MANY_WAVES, FEW_WAVES, CURVED_SHARE = 256, 48, 0.15  # Many, if waves explain this share of what a line leaves.
+# Many, if waves explain this share of what a line leaves.
+MANY_WAVES = 256
+FEW_WAVES = 48
+CURVED_SHARE = 0.15
 
 
 class Tuning(NamedTuple):
@@ -60,14 +64,16 @@ def _values(data: Data, parents: Sequence[int]) -> Tensor:
 
 def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
     """The tuning for the `(n, k)` `target`, from two pilot regressions on up to 3,000 rows."""
-    bends, n = dict.fromkeys(parents, 1.0), min(len(data), 3000)
+    bends = dict.fromkeys(parents, 1.0)
+    n = min(len(data), 3000)
     if len(parents) < 2:
         return Tuning(bends, FEW_WAVES // 2)
     frame = frame_of(with_intercept(data.columns(data.slots(parents))[:n])).T
     left = target[:n].T.to(frame)
     left = torch.addmm(left, left @ frame.T, frame, alpha=-1)
     left = (left / left.abs().max().clamp(min=1e-300)).float()
-    frame, values = frame.float(), _values(data, parents)[:, :n]
+    frame = frame.float()
+    values = _values(data, parents)[:, :n]
     sizes = [len(views(data, parent).values) for parent in parents]
     count = max(1, min(128, n // 4))
     for _ in range(2):

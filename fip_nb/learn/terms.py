@@ -28,7 +28,9 @@ from ..scm.transformer import CausalTransformer, predict
 from ..stats.linear import with_intercept
 
 # %% ../../nbs/api/learn/09_terms.ipynb #deabbf04
-CROWDED_SLOTS, CROWDED_ROWS = 8, 200  # Parents crowd a fit when they have this many slots, with fewer rows for each.
+# Parents crowd a fit when they have this many slots, with fewer rows for each.
+CROWDED_SLOTS = 8
+CROWDED_ROWS = 200
 ACTIVE_RATE = 0.02
 LEAST_KEPT = 0.05  # Of an idle slope, so that an edge that the user gave is never dropped outright.
 
@@ -48,7 +50,8 @@ def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]
         return None
     design = with_intercept(data.columns(slots))
     is_idle = is_idle.to(design.device)
-    without, weights = design[:, ~is_idle] @ response.fit(design[:, ~is_idle]), response.fit(design)
+    without = design[:, ~is_idle] @ response.fit(design[:, ~is_idle])
+    weights = response.fit(design)
     statistic = 2 * (response.loss(without) - response.loss(design @ weights)).sum()
     kept = (1 - weights[is_idle].numel() / statistic.clamp(min=1e-9)).clamp(min=LEAST_KEPT)
     return is_idle * (1 / kept - 1) * (response.weights(without) @ (design - design.mean(dim=0)).square())
@@ -56,7 +59,9 @@ def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]
 # %% ../../nbs/api/learn/09_terms.ipynb #28994f19
 HINT_RATE = 0.05  # A mere hint of structure opens the dictionary, which has a test of its own.
 WHOLE_NATS = 3.0  # A whole form must be 20 times as likely as the line, after paying for its weights.
-NETWORK_ROWS, NETWORK_NATS = 300, 0.05  # With this many rows, a curve worth this much per row gets the network.
+# With this many rows, a curve worth this much per row gets the network.
+NETWORK_ROWS = 300
+NETWORK_NATS = 0.05
 
 
 @dataclass
@@ -91,7 +96,8 @@ def _cost(response: Amounts | Choices, terms: Terms) -> float:
 
 def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: Tensor | None) -> tuple[Terms, bool]:
     """The best closed form, and whether a network might do better."""
-    data, straight = response.data, outputs_of((line,), response.data)
+    data = response.data
+    straight = outputs_of((line,), response.data)
     fit = cache(lambda: smoother(data, active, tune(data, active, response.residual(straight).values[:, :8])))
 
     def falls_short(terms: Terms) -> bool:
@@ -115,7 +121,8 @@ def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: T
 def draft(response: Amounts | Choices, parents: list[int], active: list[int]) -> Draft:
     """The response in closed form."""
     there = on_device(response)
-    data, without = there.data, there.data.options.without
+    data = there.data
+    without = there.data.options.without
     slots = data.slots([] if "lines" in without else [*active, *(p for p in parents if p not in active)])
     ridge = idle_ridge(there, slots, active)
     line = Line(slots, there.fit(with_intercept(data.columns(slots)), ridge).cpu())
@@ -130,12 +137,15 @@ def draft(response: Amounts | Choices, parents: list[int], active: list[int]) ->
 # %% ../../nbs/api/learn/09_terms.ipynb #071fa946
 def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs: int) -> tuple[Objective, Tensor]:
     """What a network must add to the lines of `drafts`, and what their closed forms add."""
-    n, q = len(data), len(drafts)
+    n = len(data)
+    q = len(drafts)
     weights, values = data.x.new_zeros(2, n, q)
     lines, rivals = data.x.new_zeros(2, n, q, outputs)
     for query, each in enumerate(drafts):
-        rows, line = each.response.data.rows, each.line(each.response.data.inputs)
-        weights[rows, query], values[rows, query] = 1, each.response.values.double()
+        rows = each.response.data.rows
+        line = each.line(each.response.data.inputs)
+        weights[rows, query] = 1
+        values[rows, query] = each.response.values.double()
         # Labels that this variable lacks get a logit that rules them out.
         lines[rows, query] = pad(line, (0, outputs - line.shape[1]), value=-1e4)
         rivals[rows, query, : line.shape[1]] = (each.outputs - line) / scales[query]
@@ -152,17 +162,16 @@ def _lead(objective: Objective, new: Tensor, old: Tensor) -> Tensor:
 
 def _train(data: Data, drafts: Sequence[Draft]) -> None:
     mask = torch.stack([torch.isin(data.owner, torch.tensor(each.active)) for each in drafts])
-    widths, trainer = (
-        [each.line.weights.shape[1] for each in drafts],
-        Trainer(data.inputs.float().contiguous(), data.options),
-    )
+    widths = [each.line.weights.shape[1] for each in drafts]
+    trainer = Trainer(data.inputs.float().contiguous(), data.options)
     errors = (each.response.values - each.line(each.response.data.inputs)[:, 0] for each in drafts)
     scales = [float(e.std()) if isinstance(each.response, Amounts) else 1.0 for each, e in zip(drafts, errors)]
     objective, rivals = _objective(data, drafts, scales, max(widths))
     network = CausalTransformer(mask, outputs=max(widths), seed=seeds.derive(data.options.seed, "weights")).float()
     trainer.converge(network, objective)
 
-    held, learned = objective[: trainer.held,], predict(network, trainer.inputs[: trainer.held])
+    held = objective[: trainer.held,]
+    learned = predict(network, trainer.inputs[: trainer.held])
     wins = (_lead(held, learned, 0 * learned) > 0.5) & (_lead(held, learned, rivals[: trainer.held]) > -1)
     winners = network.select(wins.nonzero()[:, 0]).double().requires_grad_(False)
     for query, index in enumerate(wins.nonzero()[:, 0].tolist()):

@@ -114,7 +114,9 @@ class Schedule(NamedTuple):
 
 CYCLES = (Schedule(200, 0.035, 1), Schedule(130, 0.024, 2), Schedule(150, 0.016, 2), Schedule(175, 0.011, 2))
 CYCLE_NATS = 0.01  # A variable that a cycle improves by less than this is finished.
-FIRST_TURNS, TURN_EVERY = (1, 2, 4, 10), 25  # The steps after which SOAP's frames turn: often, while they are new.
+# The steps after which SOAP's frames turn: often, while they are new.
+FIRST_TURNS = (1, 2, 4, 10)
+TURN_EVERY = 25
 
 
 @torch.no_grad()
@@ -142,8 +144,10 @@ class Cycle:
         best = block[0].to(self.device)
         objective = block[1].to(self.device)
         inputs = self.inputs.to(self.device)
-        network, steps = copy.deepcopy(best), len(self.batches)
-        held, on_held = inputs[: self.held], objective[: self.held,]
+        network = copy.deepcopy(best)
+        steps = len(self.batches)
+        held = inputs[: self.held]
+        on_held = objective[: self.held,]
         lowest = on_held(predict(best, held))
         step = Step(network, objective, inputs)
         take_step = devices.Replayed(step)
@@ -183,7 +187,8 @@ class Trainer:
     generator: Generator = field(init=False)
 
     def __post_init__(self) -> None:
-        n, self.generator = len(self.inputs), self.options.generator("training")
+        n = len(self.inputs)
+        self.generator = self.options.generator("training")
         self.held = held_rows(n)
         self.batch = min(512, max(128, n // 8))
 
@@ -196,7 +201,8 @@ class Trainer:
             current = self.cycle(part, objective[:, active], schedule)
             network.assign(active, part)
             improving = previous - current > CYCLE_NATS
-            active, previous = active[improving], current[improving]
+            active = active[improving]
+            previous = current[improving]
             if not len(active):
                 break
 

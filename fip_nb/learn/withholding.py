@@ -61,7 +61,8 @@ class Cells:
     @cached_property
     def stand_ins(self) -> Tensor:
         """What may be written in place of each distinct value."""
-        counts, common = self.counts[self.is_rare], self.distinct[~self.is_rare]
+        counts = self.counts[self.is_rare]
+        common = self.distinct[~self.is_rare]
         rare = self.distinct[self.is_rare]
         if counts.sum() < CROWD:
             return common[(self.distinct[:, None] - common).abs().argmin(dim=1)]
@@ -161,7 +162,8 @@ def withheld_scale(scale: Scale, domain: Numbers, cells: Cells, values: Tensor) 
 
 def withheld_family(family: Numeric | Piled, domain: Numbers, cells: Cells) -> Numeric | Piled:
     number = family.body if isinstance(family, Piled) else family
-    scale, values = number.scale, cells.stand_ins
+    scale = number.scale
+    values = cells.stand_ins
     if cells.is_rare.any():
         if isinstance(family, Piled):
             values = values[~torch.isin(cells.distinct, family.piles)]

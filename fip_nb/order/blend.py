@@ -28,7 +28,8 @@ def dependence(columns: Named) -> Tensor:
 
 def signs_of_fit(columns: Named, leaf_logits: Tensor, misfit: Tensor) -> Named:
     """Numbers about a table, from its `columns`' residual statistics and the `dependence` left in its first leaves."""
-    coarseness, only_categories = columns["coarseness"], (columns["coarseness"].min() >= FEW_LEVELS).float()
+    coarseness = columns["coarseness"]
+    only_categories = (columns["coarseness"].min() >= FEW_LEVELS).float()
     return {
         "one": leaf_logits.new_ones(()),
         "rows": columns["table: rows"][0],

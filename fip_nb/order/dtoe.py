@@ -25,9 +25,11 @@ def walk(
     """At each step of d-TOE, the logits that `predict` gives the remaining columns, and the graph among them."""
     columns = list(range(len(graph)))
     while len(columns) > 1:
-        logits, remaining = predict(columns), graph[columns][:, columns]
+        logits = predict(columns)
+        remaining = graph[columns][:, columns]
         yield logits, remaining
-        is_leaf, favourite = leaves(remaining), int(logits.argmax())
+        is_leaf = leaves(remaining)
+        favourite = int(logits.argmax())
         columns.pop(favourite if is_leaf[favourite] else int(rng.choice(is_leaf.nonzero()[:, 0].tolist())))
 
 

@@ -20,20 +20,24 @@ class Round(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.pair_norm, self.column_norm = nn.LayerNorm(width), nn.LayerNorm(2 * width)
-        self.from_pair, self.from_mirror = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.pair_norm = nn.LayerNorm(width)
+        self.column_norm = nn.LayerNorm(2 * width)
+        self.from_pair = nn.Linear(width, width)
+        self.from_mirror = nn.Linear(width, width, bias=False)
         self.from_columns = nn.Linear(2 * width, 2 * width, bias=False)
         self.pair_update = nn.Linear(width, width)
         self.column_update = nn.Sequential(nn.Linear(8 * width, 2 * width), nn.SiLU(), nn.Linear(2 * width, 2 * width))
 
     def forward(self, pairs: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
         k = columns.shape[1]
-        normed_pairs, normed_columns = self.pair_norm(pairs), self.column_norm(columns)
+        normed_pairs = self.pair_norm(pairs)
+        normed_columns = self.column_norm(columns)
         first, second = self.from_columns(normed_columns).chunk(2, dim=-1)
         mirror = self.from_mirror(normed_pairs).transpose(1, 2)
         messages = (self.from_pair(normed_pairs) + mirror + first[:, :, None] + second[:, None]).relu()
         messages = messages * (1 - torch.eye(k, dtype=pairs.dtype, device=pairs.device))[..., None]
-        outgoing, incoming = messages.sum(dim=2), messages.sum(dim=1)
+        outgoing = messages.sum(dim=2)
+        incoming = messages.sum(dim=1)
         pooled = [
             normed_columns,
             messages.max(dim=2).values,
@@ -56,7 +60,9 @@ class LeafNetwork(nn.Module):
         self, family: str, pair_names: list[str], column_names: list[str], width: int = 40, rounds: int = 4
     ) -> None:
         super().__init__()
-        self.family, self.pair_names, self.column_names = family, pair_names, column_names
+        self.family = family
+        self.pair_names = pair_names
+        self.column_names = column_names
         self.size = {"width": width, "rounds": rounds}
         self.temperature = 1.0  # Logits divided by this are calibrated. Pretraining measures it last.
         self.read_pairs = nn.Sequential(nn.Linear(2 * len(pair_names), width), nn.SiLU(), nn.Linear(width, width))

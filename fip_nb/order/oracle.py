@@ -22,7 +22,9 @@ from ..stats.basis import keep_varying, standardize
 from ..stats.linear import singular_axes
 
 # %% ../../nbs/api/order/11_oracle.ipynb #ffda1824
-CHUNK_ROWS, MOST_CHUNKS, MOST_COLUMN_CHUNKS = 10_000, 5, 250
+CHUNK_ROWS = 10_000
+MOST_CHUNKS = 5
+MOST_COLUMN_CHUNKS = 250
 SLACK = 0.2  # A chunk may be this much longer, so that 11,000 rows stay together.
 
 
@@ -41,7 +43,8 @@ class Reader:
     """What one `network` makes of `table`."""
 
     def __init__(self, network: LeafNetwork, table: Tensor) -> None:
-        self.network, self.all = network, list(range(table.shape[1]))
+        self.network = network
+        self.all = list(range(table.shape[1]))
         self.chunks = [FAMILIES[network.family](chunk) for chunk in chunks_of(table)]
         self.votes: dict[tuple[int, ...], tuple[Tensor, Tensor, Named]] = {}
         self.whole_leaves, self.whole_edges, self.singles = self.vote(self.all)
@@ -73,7 +76,9 @@ FIRST_LEAVES = 6  # Enough for a median, and the peeling reuses these steps.
 
 def signs_of(reader: Reader) -> Named:
     """The signs of fit, from the residual network's `reader`."""
-    columns, left_over, faint = list(reader.all), list[Tensor](), faint_columns(reader.singles)
+    columns = list(reader.all)
+    left_over = list[Tensor]()
+    faint = faint_columns(reader.singles)
     while len(columns) > 1 and len(left_over) < FIRST_LEAVES:
         leaves, _, singles = reader.vote(columns)
         leaf = int(leaves.argmax())
@@ -87,7 +92,9 @@ class Oracle:
     """What M makes of `table`: its `trust` in the residuals, and the `reader` that this selects."""
 
     def __init__(self, model: OrderModel, table: Tensor) -> None:
-        self.blend, self.reader, self.trust = model.blend, Reader(model.networks[0], table), 1.0
+        self.blend = model.blend
+        self.reader = Reader(model.networks[0], table)
+        self.trust = 1.0
         if model.blend.gate:
             self.trust = trust(model.blend.gate, signs_of(self.reader))
         if self.trust < 0.5:

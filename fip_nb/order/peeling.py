@@ -17,7 +17,9 @@ from .oracle import Oracle
 from .statistics import Named
 
 # %% ../../nbs/api/order/04_peeling.ipynb #520de715
-WIDE, ONE_IN = 40, 15  # Above this many columns, up to one in so many may go at once...
+# Above this many columns, up to one in so many may go at once...
+WIDE = 40
+ONE_IN = 15
 NEARLY_SURE = 0.97  # ...if M gives each at least this probability.
 
 
@@ -32,7 +34,8 @@ class Removal(NamedTuple):
 
 def _evidence(j: int, scores: Tensor, direction: Named, trust: float) -> tuple[Named, Named]:
     margin = scores[j] - scores
-    lead, others = margin.index_fill(0, torch.tensor(j), torch.inf).min(), torch.tensor(len(scores) - 1.0)
+    lead = margin.index_fill(0, torch.tensor(j), torch.inf).min()
+    others = torch.tensor(len(scores) - 1.0)
     leaf = {"one": torch.ones(()), "score": scores[j], "lead": lead.asinh(), "others": others.log()}
     earlier = {name: clue[:, j] for name, clue in direction.items()} | {"margin": margin}
     return leaf | {"score by trust": trust * scores[j]}, earlier | {"margin by trust": trust * margin}
@@ -59,7 +62,9 @@ def peel(
     oracle: Oracle, before: Tensor, on_leaf: Callable[[], object] = lambda: None
 ) -> tuple[list[int], Tensor, Tensor]:
     """The order, causes first, each column's confidence, and the precedence. `before[i, j]` puts i before j."""
-    blend, order, confidence = oracle.blend, [], torch.ones(len(before), dtype=torch.float64)
+    blend = oracle.blend
+    order = []
+    confidence = torch.ones(len(before), dtype=torch.float64)
     precedence = torch.full(before.shape, 0.5, dtype=torch.float64)
     for column, columns, leaf, direction in removals(oracle, before):
         if leaf:

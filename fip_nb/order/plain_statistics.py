@@ -28,7 +28,9 @@ def triples(rho: Tensor, partial: Tensor) -> dict[str, Tensor]:
     """For each pair `[j, i]`, the most that a third column k, among j's neighbours, shows."""
     k = len(rho)
     thirds = partial.abs().topk(min(THIRDS, k - 1), dim=1).indices
-    ji, jk, ik = rho[:, :, None], rho.gather(1, thirds)[:, None], rho[:, thirds].transpose(0, 1)
+    ji = rho[:, :, None]
+    jk = rho.gather(1, thirds)[:, None]
+    ik = rho[:, thirds].transpose(0, 1)
     distinct = thirds[:, None] != torch.arange(k, device=rho.device)[:, None]
     change = (_given(ik, ji, jk) - ik.abs()) * distinct
     return {
@@ -40,7 +42,9 @@ def triples(rho: Tensor, partial: Tensor) -> dict[str, Tensor]:
 
 # %% ../../nbs/api/order/08_plain_statistics.ipynb #68ab66d3
 PAIR_CELLS = 2**25  # Of pairs times rows, which bounds the time on a wide table.
-FEWEST_READ, MOST_READ = 1000, 5000  # The field prior's tables are no longer than the latter.
+# The field prior's tables are no longer than the latter.
+FEWEST_READ = 1000
+MOST_READ = 5000
 
 
 class PlainStatistics:
@@ -50,7 +54,8 @@ class PlainStatistics:
         count = min(MOST_READ, max(FEWEST_READ, PAIR_CELLS // table.shape[1] ** 2))
         rows = torch.arange(count)
         values = standardize(keep_varying(table, rows) if count < len(table) else table).T.contiguous()
-        self.n, basis = values.shape[1], expand(values)
+        self.n = values.shape[1]
+        basis = expand(values)
         shapes = [column_shape(column) for column in values.cpu().numpy()]
         self.singles = {name: values.new_tensor([float(shape[name]) for shape in shapes]) for name in shapes[0]}
         self.pairs = pair_shapes(basis)
@@ -59,7 +64,8 @@ class PlainStatistics:
 
     def __call__(self, columns: list[int]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The `(k, k)` statistics of pairs and the `(k,)` statistics of columns."""
-        k, kept = len(columns), torch.tensor(columns, device=self.rho.device)
+        k = len(columns)
+        kept = torch.tensor(columns, device=self.rho.device)
         rho = self.rho[kept[:, None], kept]
         precision = solved(rho.clone().fill_diagonal_(1), torch.eye(k).to(rho))
         partial = (-precision / precision.diag().outer(precision.diag()).sqrt()).fill_diagonal_(0)

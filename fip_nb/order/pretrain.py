@@ -60,7 +60,8 @@ _PARTS = ("pairs", "columns", "graph")
 
 
 def _checked(table: np.ndarray, graph: np.ndarray) -> tuple[Tensor, Tensor]:
-    table, graph = np.array(table, dtype=float), np.array(graph, dtype=bool)
+    table = np.array(table, dtype=float)
+    graph = np.array(graph, dtype=bool)
     if table.ndim != 2 or graph.shape != (table.shape[1],) * 2 or not 2 <= len(graph) < len(table):
         raise ValueError(
             "The simulator must return an (n, d) table and a (d, d) graph, with n > d > 1, "
@@ -74,7 +75,8 @@ def _checked(table: np.ndarray, graph: np.ndarray) -> tuple[Tensor, Tensor]:
 
 
 def _steps_of(model: LeafNetwork, table: Tensor, graph: Tensor, rng: np.random.Generator) -> list[Step]:
-    statistics, seen = FAMILIES[model.family](table), []
+    statistics = FAMILIES[model.family](table)
+    seen = []
 
     def predict(columns: list[int]) -> Tensor:
         seen.append(model.inputs(*statistics(columns)))
@@ -86,7 +88,8 @@ def _steps_of(model: LeafNetwork, table: Tensor, graph: Tensor, rng: np.random.G
 
 def collect(model: LeafNetwork, recipe: Recipe, rng: np.random.Generator, device: torch.device) -> dict[str, Tensor]:
     """One round's shard."""
-    simulator, by_size = pkgutil.resolve_name(recipe.simulator), defaultdict(list)
+    simulator = pkgutil.resolve_name(recipe.simulator)
+    by_size = defaultdict(list)
     for _ in range(recipe.tables):
         table, graph = _checked(*simulator(rng))
         for step in _steps_of(model, table.to(device), graph, rng):
@@ -124,7 +127,8 @@ def batch_loss(model: nn.Module, batch: Step, device: torch.device) -> tuple[Ten
 @torch.no_grad()
 def best_temperature(model: LeafNetwork, shard: dict[str, Tensor]) -> float:
     """The divisor of the leaf logits, between 1 and 3, that suits these steps best."""
-    store, temperatures = Store(), [step / 20 for step in range(20, 61)]
+    store = Store()
+    temperatures = [step / 20 for step in range(20, 61)]
     store.add(shard)
     steps = itertools.chain.from_iterable(store.steps.values())
     seen = [(model.predict(pairs.float(), columns.float())[0].cpu(), graph) for pairs, columns, graph in steps]
@@ -145,7 +149,8 @@ def _resume(path: Path, model: LeafNetwork, optimizer: torch.optim.Optimizer, se
     if not path.exists():
         return []
     with files.opened(path, kind="checkpoint", version=1) as (tensors, content, _):
-        earlier, losses = {"statistics": "residual"} | content["settings"], content["losses"]
+        earlier = {"statistics": "residual"} | content["settings"]
+        losses = content["losses"]
     on_plateau = len(losses) <= min(earlier["rounds"], settings["rounds"])
     changed = {name: earlier[name] for name in settings if settings[name] != earlier[name]}
     if changed.keys() - ({"rounds", "cooldown"} if on_plateau else set()):
@@ -160,7 +165,9 @@ def _resume(path: Path, model: LeafNetwork, optimizer: torch.optim.Optimizer, se
 # %% ../../nbs/api/order/06_pretrain.ipynb #dd97528e
 def pretrain(folder: files.FilePath, recipe: Recipe, *, device: str = "cpu", progress: bool = True) -> list[float]:
     """Run or resume `recipe` in `folder`, write `weights.safetensors` there, and return each round's d-TOE loss."""
-    folder, where, parallel = Path(folder), torch.device(device), distributed.is_initialized()
+    folder = Path(folder)
+    where = torch.device(device)
+    parallel = distributed.is_initialized()
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if parallel else (0, 1)
     folder.mkdir(parents=True, exist_ok=True)
     if recipe.start == "scratch":
@@ -170,14 +177,17 @@ def pretrain(folder: files.FilePath, recipe: Recipe, *, device: str = "cpu", pro
             load_order_model(None if recipe.start == "shipped" else recipe.start).network(recipe.statistics).to(where)
         )
     optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-    settings, checkpoint, store = asdict(recipe) | {"processes": processes}, folder / "checkpoint.safetensors", Store()
+    settings = asdict(recipe) | {"processes": processes}
+    checkpoint = folder / "checkpoint.safetensors"
+    store = Store()
     losses = _resume(checkpoint, model, optimizer, settings)
     trained = nn.parallel.DistributedDataParallel(model) if parallel else model
 
     for number in (
         bar := tqdm(range(recipe.rounds + recipe.cooldown), "Pretraining", disable=rank > 0 or not progress)
     ):
-        shard, finished = folder / f"shard-{number}-{rank}.safetensors", number < len(losses)
+        shard = folder / f"shard-{number}-{rank}.safetensors"
+        finished = number < len(losses)
         rng = np.random.default_rng([recipe.seed, number, rank])
         if number < recipe.rounds:
             if not finished:
@@ -225,7 +235,8 @@ def main() -> None:
         flag = "--" + option.name.replace("_", "-")
         parser.add_argument(flag, type=type(option.default), default=option.default, help=option.metadata["help"])
     arguments = vars(parser.parse_args())
-    folder, device = arguments.pop("folder"), arguments.pop("device")
+    folder = arguments.pop("folder")
+    device = arguments.pop("device")
     if under_torchrun := "LOCAL_RANK" in os.environ:
         if device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))

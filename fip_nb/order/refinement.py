@@ -37,11 +37,14 @@ def negentropy(z: Tensor) -> Tensor:
 # %% ../../nbs/api/order/05_refinement.ipynb #ref08
 def best_move(residuals: Tensor, triangle: Tensor, place: int, first: int) -> tuple[int, float]:
     """The best new place, from `first` on, for the column at `place`, and the log-likelihood that the move gains."""
-    n, passed = residuals.shape[1], torch.arange(place, first - 1, -1, device=triangle.device)
+    n = residuals.shape[1]
+    passed = torch.arange(place, first - 1, -1, device=triangle.device)
     weights = triangle[passed, place]
     matters = n * weights.square() >= 4 * weights.square().cumsum(0)
-    passed, weights = passed[matters], weights[matters, None]
-    old, length = residuals[passed], weights.square().cumsum(0).sqrt()
+    passed = passed[matters]
+    weights = weights[matters, None]
+    old = residuals[passed]
+    length = weights.square().cumsum(0).sqrt()
     own = (weights.float() * old).cumsum(0) / length.float()
     others = (length[:-1] / length[1:]).float() * old[1:] - (weights[1:] / length[1:]).float() * own[:-1]
     change = negentropy(torch.cat([own[:1], others])) - negentropy(old)
@@ -71,10 +74,15 @@ def _tucked(links: np.ndarray, first: int, last: int) -> list[int]:
 
 def tuck_edges(table: Tensor, order: list[int], before: Tensor) -> list[int]:
     """`order` after trying to turn each of its edges round, as far as `before` allows."""
-    (n, _), (basis, factor) = table.shape, _residuals(table[:, order])
-    counts, shapes, factor = edge_counts(factor, n), negentropy(basis), factor[:, torch.tensor(order).argsort()]
+    n, _ = table.shape
+    basis, factor = _residuals(table[:, order])
+    counts = edge_counts(factor, n)
+    shapes = negentropy(basis)
+    factor = factor[:, torch.tensor(order).argsort()]
     for cause, effect in [(order[i], order[k]) for i, k in (counts == 1).nonzero().tolist()]:
-        first, last, fixed = order.index(cause), order.index(effect), before[order][:, order].numpy()
+        first = order.index(cause)
+        last = order.index(effect)
+        fixed = before[order][:, order].numpy()
         if first > last or counts[first, last] < 1:
             continue
         places = _tucked((counts == 1).numpy() | fixed, first, last)
@@ -82,25 +90,30 @@ def tuck_edges(table: Tensor, order: list[int], before: Tensor) -> list[int]:
             continue
         new = [order[place] for place in places]
         rotation, triangle = torch.linalg.qr(factor[:, new])
-        new_counts, changed = edge_counts(triangle, n), slice(first, last + 1)
+        new_counts = edge_counts(triangle, n)
+        changed = slice(first, last + 1)
         if (added := new_counts.sum() - counts.sum()) > MOST_NEW_EDGES:
             continue
         new_shapes = negentropy(rotation[:, changed].T.float() @ basis)
         if n * (new_shapes - shapes[changed]).sum() - EDGE_NATS * added > LEAST_GAIN:
-            order, counts, shapes[changed] = new, new_counts, new_shapes
+            order = new
+            counts = new_counts
+            shapes[changed] = new_shapes
     return order
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ref12
 def misfit_share(table: Tensor) -> float:
     """The share of the columns whose linear residual depends on those before it. Chance alone rarely makes one."""
-    (n, d), residuals = table.shape, _residuals(table)[0]
+    n, d = table.shape
+    residuals = _residuals(table)[0]
     probes = torch.stack([f(z) for z in (residuals, table.T.float()) for f in (torch.tanh, _bell)])
     probes = torch.nn.functional.normalize(probes - probes.mean(dim=-1, keepdim=True), dim=-1)
     evidence = n * torch.einsum("ajn,bin->abji", probes[:2], probes).square().amax(dim=(0, 1)).tril(-1)
     return float((evidence.amax(dim=1) > chi2.isf(0.01 / (4 * d * d), 1)).double().mean())
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ffdd8499
-REFINED_ROWS, MOST_SWEEPS = 10_000, 5
+REFINED_ROWS = 10_000
+MOST_SWEEPS = 5
 PLAINLY_CURVED = 0.5  # A few misplaced columns cannot make this share of them misfit.
 FEW_MISFITS = 0.02  # In a wide table, one mistake that is left should not undo the mending of the others.
 
@@ -110,7 +123,8 @@ def refine(table: Tensor, order: list[int], before: Tensor) -> list[int]:
     table = standardize(keep_varying(table, torch.arange(min(len(table), REFINED_ROWS))))
     if misfit_share(table[:, order]) > PLAINLY_CURVED:
         return order
-    refined, factors = list(order), _residuals(table[:, order])
+    refined = list(order)
+    factors = _residuals(table[:, order])
     for _ in range(MOST_SWEEPS):
         start = list(refined)
         for column in start:
@@ -123,7 +137,8 @@ def refine(table: Tensor, order: list[int], before: Tensor) -> list[int]:
         if refined == start:
             break
     for _ in range(MOST_SWEEPS):
-        start, refined = refined, tuck_edges(table.cpu(), refined, before.cpu())
+        start = refined
+        refined = tuck_edges(table.cpu(), refined, before.cpu())
         if refined == start:
             break
     return refined if misfit_share(table[:, refined]) <= FEW_MISFITS else order

@@ -16,7 +16,9 @@ from torch import Tensor
 from .statistics import Named
 
 # %% ../../nbs/api/order/13_rules.ipynb #59952213
-WINDOW, BESIDE = 1, 5  # In percentiles: the half-width of a split, and the stretch that it is compared with.
+# In percentiles: the half-width of a split, and the stretch that it is compared with.
+WINDOW = 1
+BESIDE = 5
 GAP = 4.0  # The valley between two bells is this wide once they are five standard deviations apart.
 SMOOTH = 2.5  # Rounding to twenty or more common values stretches a spacing by less than this.
 MISMATCH = 0.01  # The share of the smaller side that may stray. Two bells that overlap so little have a gap.
@@ -39,7 +41,8 @@ CUTOFF_ROWS = 200  # Below this, a window holds so few rows that chance alone op
 def cutoffs(table: Tensor) -> list[tuple[int, int]]:
     """The pairs of columns in which the second jumps where the first passes smoothly through a value."""
     middle, within, narrower, wider = spacings(table)
-    (n, _), found = table.shape, []
+    n, _ = table.shape
+    found = []
     gaps = within * (within > GAP * wider)
     for effect in (gaps.any(dim=0) & (n >= CUTOFF_ROWS)).nonzero()[:, 0].tolist():
         high = table[:, effect] > middle[gaps[:, effect].argmax(), effect]

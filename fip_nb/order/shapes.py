@@ -24,7 +24,9 @@ def _entropy(counts: np.ndarray) -> float:
 def column_shape(column: np.ndarray) -> dict[str, float]:
     """Named statistics of one standardised column, each of a size near 1."""
     values, counts = np.unique(column, return_counts=True)
-    n, levels, gaps = len(column), len(values), np.diff(values)
+    n = len(column)
+    levels = len(values)
+    gaps = np.diff(values)
     points = values[np.searchsorted(counts.cumsum(), np.array(PERCENTILES) * n / 100)]
     bins = np.histogram(values, 12, weights=counts)[0]
     imbalance = np.square(counts - n / levels).sum() / (n / levels) / (levels - 1)  # About 1 for equal chances.
@@ -67,12 +69,15 @@ def _share(name: str, explained: Tensor, terms: Tensor, n: int) -> dict[str, Ten
 # %% ../../nbs/api/order/07_shapes.ipynb #e9791628
 def _regressions(curves: Tensor, own: Tensor, targets: Tensor) -> dict[str, Tensor]:
     """For some causes' `curves` and `own` unit values, `(causes, k)` statistics of each unit-length target."""
-    n, terms = targets.shape[-1], curves.any(dim=-1).sum(dim=-1, keepdim=True)
+    n = targets.shape[-1]
+    terms = curves.any(dim=-1).sum(dim=-1, keepdim=True)
     weights = targets @ curves.mT
-    explained, straight = weights.square().sum(dim=-1), (own @ targets.T).square()
+    explained = weights.square().sum(dim=-1)
+    straight = (own @ targets.T).square()
     left = (1 - explained).clamp(min=1e-6)
     residual = (targets - weights @ curves) * (n / left[..., None]).sqrt()
-    size, squares = residual.abs(), residual.square()
+    size = residual.abs()
+    squares = residual.square()
     on_size, on_sign = ((unit(probe) @ curves.mT).square().sum(dim=-1) for probe in (size, (2 * residual).tanh()))
     return {
         **_share("fit", explained, terms, n),
@@ -88,14 +93,16 @@ def _regressions(curves: Tensor, own: Tensor, targets: Tensor) -> dict[str, Tens
 
 def pair_shapes(basis: Tensor) -> dict[str, Tensor]:
     """Named `(d, d)` statistics of column j (the row) given column i, from the columns' `basis`."""
-    (d, _, n), curves = basis.shape, orthonormal_curves(basis)
+    d, _, n = basis.shape
+    curves = orthonormal_curves(basis)
     shapes: dict[str, Tensor] = {}
     for member, target in enumerate(["value", "score"]):
         values = unit(basis[:, member]).float()
         blocks = torch.arange(d).split(max(1, 2**19 // (d * n)))  # Blocks of residuals that stay in the cache.
         parts = [_regressions(curves[block], values[block], values) for block in blocks]
         shapes |= {f"{target}: {name}": torch.cat([part[name] for part in parts]).T for name in parts[0]}
-    terms, flat = curves.any(dim=-1).sum(dim=-1), curves.flatten(0, 1)
+    terms = curves.any(dim=-1).sum(dim=-1)
+    flat = curves.flatten(0, 1)
     dependence = (flat @ flat.T).square().view(d, -1, d, curves.shape[1]).sum(dim=(1, 3))
     chance = terms.outer(terms)
     # Factors on a balanced grid are less dependent than chance would make them.

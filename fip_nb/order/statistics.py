@@ -25,7 +25,8 @@ def dual_basis(factor: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensor]:
 
     The function that comes first turns rows of such coordinates into vectors, without ever forming the basis.
     """
-    (reflectors, scales), (m, k) = torch.geqrf(factor), factor.shape
+    reflectors, scales = torch.geqrf(factor)
+    m, k = factor.shape
     identity = torch.eye(k, dtype=factor.dtype, device=factor.device)
     duals = torch.linalg.solve_triangular(reflectors[:k], identity, upper=True)
     return lambda rows: torch.ormqr(reflectors, scales, pad(rows, (0, m - k)).T).T, duals
@@ -50,12 +51,14 @@ def kernel_residual(target: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """The residual of `target` on its neighbours' `(k, n)` values, and an estimate of its held-out variance."""
     n = len(target)
     count = max(10, n // 12)
-    frequency, phase = _FREQUENCY[:count, : len(values)].to(target), _PHASE[:count].to(target)
+    frequency = _FREQUENCY[:count, : len(values)].to(target)
+    phase = _PHASE[:count].to(target)
     rows = values.new_empty(len(phase) + len(values) + 1, n)
     waves = torch.addmm(phase, frequency, values.clamp(-4, 4), out=rows[: len(phase)]).cos_()
     waves -= waves.mean(dim=1, keepdim=True)
     torch.cat([values, target[None]], out=rows[len(phase) :])
-    gram, design = (rows @ rows.T).cpu().double(), rows[:-1]
+    gram = (rows @ rows.T).cpu().double()
+    design = rows[:-1]
     gram.diagonal().add_(0.05 + 2e-5 * n)
     weights = torch.linalg.solve(gram[:-1, :-1], gram[:-1, -1]).to(target)
     residual = target - weights @ design
@@ -120,7 +123,8 @@ class Regressions:
         ridge = basis.new_full((d, BASIS_SIZE), (1e-5 + 2 * (d / self.n) ** 1.5) ** 0.5)
         ridge[:, 0] = 1e-13
         frame, self.factor = torch.linalg.qr(torch.cat([basis.flatten(0, 1).T / self.n**0.5, ridge.flatten().diag()]))
-        self.frame, self.values = frame[: self.n].float().contiguous(), basis[:, 0].float()
+        self.frame = frame[: self.n].float().contiguous()
+        self.values = basis[:, 0].float()
         gram = basis @ basis.mT + 1e-4 * self.n * torch.eye(BASIS_SIZE, device=table.device)
         self.curves = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), basis, upper=False).float()
         self.marginal = _explained(unit(self.values), self.curves).square()
@@ -182,7 +186,8 @@ def _evidence(squared_correlation: Tensor, n: int) -> Tensor:
 # %% ../../nbs/api/order/01_statistics.ipynb #ac7a9c82
 def _dependence(residuals: Tensor, probes: Tensor, on_curves: Tensor) -> Named:
     """`on_curves` is `(regression, probe, j, i)`."""
-    n, rho = residuals.shape[-1], residuals @ residuals.mT
+    n = residuals.shape[-1]
+    rho = residuals @ residuals.mT
     products = torch.stack([probe @ residuals.mT for probe in probes], dim=1)
     on_residuals = products - products.diagonal(dim1=2, dim2=3)[..., None] * rho[:, None]
     on_residuals /= (1 - rho.square()).clamp(min=1e-6).sqrt()[:, None]
@@ -197,7 +202,8 @@ def _dependence(residuals: Tensor, probes: Tensor, on_curves: Tensor) -> Named:
 
 # %% ../../nbs/api/order/01_statistics.ipynb #a571d0c5
 def _links(fit: Residuals, marginal: Tensor, curves: Tensor, on_curves: Tensor) -> Named:
-    (_, k, n), partial = fit.values.shape, fit.values[0] @ fit.values[0].T
+    _, k, n = fit.values.shape
+    partial = fit.values[0] @ fit.values[0].T
     links = torch.stack([*fit.explains / BASIS_SIZE, marginal.mean(dim=-1)])
     shares = torch.stack([partial.square(), *fit.explains, marginal[..., 0], marginal.sum(dim=-1)])
     information = (-0.5 * (1 - shares).clamp(min=1e-6).log()).asinh()
@@ -214,7 +220,8 @@ def _links(fit: Residuals, marginal: Tensor, curves: Tensor, on_curves: Tensor) 
 
 # %% ../../nbs/api/order/01_statistics.ipynb #6b796b92
 def _singles(fit: Residuals, shapes: Tensor, own_shapes: Tensor, levels: Tensor, on_curves: Tensor) -> Named:
-    (_, k, n), variance = fit.values.shape, fit.variances.clamp(min=1e-30).log().float()
+    _, k, n = fit.values.shape
+    variance = fit.variances.clamp(min=1e-30).log().float()
     on_all = (on_curves * (1 - torch.eye(k).to(shapes))).sum(dim=-1) / (BASIS_SIZE * (k - 1))
     sizes = shapes.new_tensor([math.log(n / 1000) / 2, math.log(k / 10), 1 / k, (k / n) ** 0.5 * 4])
     return {
@@ -239,8 +246,11 @@ class ResidualStatistics:
 
     def __call__(self, columns: list[int]) -> tuple[Named, Named]:
         """The `(k, k)` statistics of pairs and the `(k,)` statistics of columns."""
-        whole, k = self.regressions, len(columns)
-        fit, curves, marginal = whole(columns), whole.curves[columns], whole.marginal[columns][:, columns]
+        whole = self.regressions
+        k = len(columns)
+        fit = whole(columns)
+        curves = whole.curves[columns]
+        marginal = whole.marginal[columns][:, columns]
         probes, shapes = _probes(fit.values)
         on_curves = _explained(probes.flatten(0, 2), curves).square().sum(dim=-1)
         on_curves = on_curves.view(len(PROBES), len(REGRESSIONS), k, k).transpose(0, 1)

@@ -22,7 +22,8 @@ def reversible(graph: Tensor, settled: Tensor) -> Tensor:
     apart = (~(graph | graph.T)).fill_diagonal_(False).double()
     directed = graph & (settled | (apart @ graph.double() > 0))
     while True:
-        arrows, still_open = directed.double(), graph & ~directed
+        arrows = directed.double()
+        still_open = graph & ~directed
         forced = (arrows.T @ apart > 0) | (arrows @ arrows > 0)  # A new collider, or a cycle.
         for a, b in (still_open & ~forced).nonzero().tolist():
             # Reversed, it would drag a's open edges towards a, and two of them would collide.
@@ -80,7 +81,8 @@ def temper(precedence: Tensor, graph: Tensor, table: Tensor, is_category: Tensor
     for j in ((unknown | unknown.T).any(dim=0) & ~is_category).nonzero()[:, 0].tolist():
         gaussian[j] = is_gaussian(table[:, j], table[:, graph[:, j]])
         bell[j] = gaussian[j] and is_gaussian(table[:, j], table[:, graph[:, j] & ~is_category])
-    alike, unlike = gaussian.outer(gaussian) | is_category.outer(is_category), is_category.outer(bell)
+    alike = gaussian.outer(gaussian) | is_category.outer(is_category)
+    unlike = is_category.outer(bell)
     unlike = unlike | unlike.T
     still_open = reversible(graph, known | ~alike & ~unlike & (precedence >= DOUBTFUL))
     tempered = torch.where(still_open & unlike, precedence.clamp(max=BY_HABIT), precedence)

@@ -51,13 +51,17 @@ def train(
     network = network.to(device := devices.for_training(settings.device, work), torch.float32)
     held, rows = x.to(device, torch.float32).tensor_split([n // 10])
     optimizer = torch.optim.AdamW(network.parameters(), lr=LEARNING_RATE)
-    best, lowest, best_epoch = network, torch.inf, 0
+    best = network
+    lowest = torch.inf
+    best_epoch = 0
     for epoch in range(settings.max_epochs):
         for batch in rows[torch.randperm(len(rows), generator=generator)].split(BATCH_SIZE):
             train_step(network, optimizer, batch)
             on_step()
         if (loss := float((predict(network, held)[..., 0] - held).square().mean())) < lowest:
-            best, lowest, best_epoch = copy.deepcopy(network), loss, epoch
+            best = copy.deepcopy(network)
+            lowest = loss
+            best_epoch = epoch
         elif epoch - best_epoch >= PATIENCE:
             break
     scores = jacobian(best, rows[:2000]).abs().mean(dim=0).T
@@ -69,7 +73,8 @@ def fit_paper(
 ) -> tuple[FixedPoint, Tensor]:
     """The SCM with additive noise around that network, and the scores of its edges, cause in the row."""
     network, scores = train(x, sees, settings, on_step)
-    endless, mechanisms = x.new_tensor([[-torch.inf], [torch.inf]]).repeat(1, len(sees)), []
+    endless = x.new_tensor([[-torch.inf], [torch.inf]]).repeat(1, len(sees))
+    mechanisms = []
     for variable, is_parent in enumerate(sees.T):
         curve = Curve(network, variable, 1, 1.0, endless)
         noise = quantile_curve((x[:, variable] - curve(x)[:, 0]).sort().values)

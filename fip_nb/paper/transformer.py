@@ -45,15 +45,21 @@ def attend(q: Tensor, x: Tensor, embedding: Tensor, mask: Tensor, backend: str) 
 class PaperTransformer(Transformer):
     """The authors' T. `mask[i, j]` is true where output i may see input j."""
 
-    WIDTH, HEADS, HEAD_SIZE, LAYERS = 128, 8, 32, 2
+    WIDTH = 128
+    HEADS = 8
+    HEAD_SIZE = 32
+    LAYERS = 2
     FEW_KEYS = 16  # A CPU runs the second form faster at 10 keys, and `dag_attention` from 20 on.
 
     def __init__(self, mask: Tensor, *, seed: int = 0, backend: str = "auto") -> None:
         super().__init__()
-        self.backend, (queries, keys) = backend, mask.shape
+        self.backend = backend
+        queries, keys = mask.shape
         self.register_buffer("mask", mask.clone())
         generator = torch.Generator().manual_seed(seed)
-        width, inner, layers = self.WIDTH, self.HEADS * self.HEAD_SIZE, self.LAYERS
+        width = self.WIDTH
+        inner = self.HEADS * self.HEAD_SIZE
+        layers = self.LAYERS
         self.theta_and_position = normal_weights(2, keys, width, scale=1.0, generator=generator)
         self.start = normal_weights(queries, width, scale=1.0, generator=generator)
         self.projections = normal_weights(layers, 3, width, inner, scale=(3 * width) ** -0.5, generator=generator)
@@ -65,7 +71,8 @@ class PaperTransformer(Transformer):
 
     def forward(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
         """The `(rows, queries, 1)` outputs for `x` in either form of `attend`."""
-        h, heads = self.start[queries][None], (self.HEADS, self.HEAD_SIZE)
+        h = self.start[queries][None]
+        heads = (self.HEADS, self.HEAD_SIZE)
         if x.ndim == 2 and x.is_cpu and self.backend == "auto" and x.shape[1] <= self.FEW_KEYS:
             x = x[:, None]
         for (to_q, *to_kv), mix, (up, down), biases, gains in zip(

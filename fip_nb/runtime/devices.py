@@ -65,7 +65,9 @@ class Replayed:
             self.step(*arguments)
 
     def _run_and_record(self, device: torch.device) -> torch.cuda.CUDAGraph | None:
-        graph, usual, aside = torch.cuda.CUDAGraph(), torch.cuda.current_stream(device), torch.cuda.Stream(device)
+        graph = torch.cuda.CUDAGraph()
+        usual = torch.cuda.current_stream(device)
+        aside = torch.cuda.Stream(device)
         aside.wait_stream(usual)
         with torch.cuda.stream(aside):
             self.step(*self.arguments)

@@ -120,7 +120,9 @@ def _read(path: FilePath, kind: str, newest: int) -> tuple[dict[str, Tensor], An
         header = json.loads(text)
         if "sha256" in header and header.pop("sha256") != _checksum(tensors, header):
             raise ValueError("its checksum does not match")
-        found, version, content = header["kind"], int(header["version"]), header["content"]
+        found = header["kind"]
+        version = int(header["version"])
+        content = header["content"]
     if found != kind:
         raise ValueError(f"{path} is not a fip_nb {kind} file: its kind is {found!r}.")
     if version > newest:

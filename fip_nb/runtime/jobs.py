@@ -41,7 +41,8 @@ def _each(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 def in_threads(function: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None) -> list[Any]:
     """`function` of each of `items`, in this process. Meanwhile the threads divide torch's own among them."""
-    workers, cores = min(len(items), joblib.effective_n_jobs(n_jobs), MOST_THREADS), torch.get_num_threads()
+    workers = min(len(items), joblib.effective_n_jobs(n_jobs), MOST_THREADS)
+    cores = torch.get_num_threads()
     if workers <= 1:
         return _each(function, items)
     torch.set_num_threads(max(1, cores // workers))

@@ -26,7 +26,8 @@ def _held(known: Tensor, drawn: Tensor) -> Tensor:
 def weighed(model: FixedPoint, known: Tensor, do: Interventions, generator: Generator) -> tuple[Tensor, Tensor]:
     """A row for each row of `known`, which is NaN where it is not known, and the log of its weight."""
     x = model.sample(len(known), {v: partial(_held, cells) for v, cells in enumerate(known.T)} | dict(do), generator)
-    inputs, weights = model.encode(x), x.new_zeros(len(x))
+    inputs = model.encode(x)
+    weights = x.new_zeros(len(x))
     for variable in (~known.isnan()).any(dim=0).nonzero()[:, 0].tolist():
         mechanism = model.mechanisms[variable]
         weights += mechanism.family.log_prob(mechanism(inputs), x[:, variable]).where(~known[:, variable].isnan(), 0)
@@ -38,7 +39,9 @@ def effective_rows(log_weights: Tensor) -> Tensor:
     return log_weights.softmax(dim=0).square().sum(dim=0).reciprocal().nan_to_num(0)
 
 # %% ../../nbs/api/scm/11_evidence.ipynb #2efc0be2
-MOST_CELLS, MOST_DRAWS = 8_000_000, 1000  # The budget: 64 MB of candidates, unless three times the answer is more.
+# The budget: 64 MB of candidates, unless three times the answer is more.
+MOST_CELLS = 8_000_000
+MOST_DRAWS = 1000
 ENOUGH_ROWS = 1000  # Even one row is picked from among this many, or the picking itself would bias it.
 
 
@@ -49,8 +52,10 @@ def resampled(
 
     Without `pool`, `draw` gives `n` rows that are not alike, and each place is filled from its own candidates.
     """
-    drawn, join = [draw()], torch.cat if pool else torch.stack
-    first, wanted = drawn[0][0], max(1.5 * n, ENOUGH_ROWS) if pool else ENOUGH_ROWS / 10
+    drawn = [draw()]
+    join = torch.cat if pool else torch.stack
+    first = drawn[0][0]
+    wanted = max(1.5 * n, ENOUGH_ROWS) if pool else ENOUGH_ROWS / 10
     most = min(MOST_DRAWS, math.ceil(max(MOST_CELLS, 3 * n * first.shape[1]) / first.numel()))
     while True:
         weights = join([weight for _, weight in drawn])
@@ -58,7 +63,8 @@ def resampled(
         if worths.median() >= wanted or len(drawn) == most:
             break
         drawn += [draw() for _ in range(min(len(drawn), most - len(drawn)))]
-    rows, worth = join([x for x, _ in drawn]), float(worths.median() * worths.all())
+    rows = join([x for x, _ in drawn])
+    worth = float(worths.median() * worths.all())
     if not pool:
         winner = (weights - (-uniform(generator, len(drawn), n).log()).log()).argmax(dim=0)
         return rows[winner, torch.arange(n)], worth
@@ -81,35 +87,43 @@ def _turned(noise: Noise, fresh: Noise, rows: Tensor, angle: Tensor) -> Noise:
 
 def _move(model: FixedPoint, x: Tensor, variable: int, generator: Generator) -> Tensor:
     """New values of `variable` in the rows `x`."""
-    family, inputs, rows = model.mechanisms[variable].family, model.encode(x), torch.arange(len(x))
+    family = model.mechanisms[variable].family
+    inputs = model.encode(x)
+    rows = torch.arange(len(x))
     children = [(child, each) for child, each in enumerate(model.mechanisms) if variable in each.parents]
 
     def likelihood(values: Tensor, own: Noise) -> Tensor:
-        trial, prior = inputs[rows], -own.normal.square() / 2 if len(own.normal) else 0 * values
+        trial = inputs[rows]
+        prior = -own.normal.square() / 2 if len(own.normal) else 0 * values
         trial[:, model.slots[variable]] = family.slots(values)
         return sum((each.family.log_prob(each(trial), x[rows, child]) for child, each in children), prior)
 
-    values, parameters = x[:, variable].clone(), model.mechanisms[variable](inputs)
-    noise, fresh = family.abduct(parameters, values, generator), family.draw(len(x), generator)
-    floor, angle = (
-        likelihood(values, noise) + uniform(generator, len(x)).log(),
-        2 * math.pi * uniform(generator, len(x)),
-    )
-    low, high = angle - 2 * math.pi, angle
+    values = x[:, variable].clone()
+    parameters = model.mechanisms[variable](inputs)
+    noise = family.abduct(parameters, values, generator)
+    fresh = family.draw(len(x), generator)
+    floor = likelihood(values, noise) + uniform(generator, len(x)).log()
+    angle = 2 * math.pi * uniform(generator, len(x))
+    low = angle - 2 * math.pi
+    high = angle
     angle = torch.lerp(low, high, uniform(generator, len(x)))
     for _ in range(SHRINKS):
         moved = _turned(noise, fresh, rows, angle)
         proposed = family.apply(Parameters(*(part[rows] for part in parameters)), moved)
         stands = likelihood(proposed, moved) > floor[rows]
         values[rows[stands]] = proposed[stands]
-        low, high = torch.where(angle < 0, angle, low)[~stands], torch.where(angle < 0, high, angle)[~stands]
+        low = torch.where(angle < 0, angle, low)[~stands]
+        high = torch.where(angle < 0, high, angle)[~stands]
         if not len(rows := rows[~stands]):
             break
         angle = torch.lerp(low, high, uniform(generator, len(rows)))
     return values
 
 # %% ../../nbs/api/scm/11_evidence.ipynb #78452f1f
-CANDIDATE_CELLS, FEWEST_CANDIDATES, MOST_CANDIDATES, SWEEPS = 1_000_000, 16, 256, 8
+CANDIDATE_CELLS = 1_000_000
+FEWEST_CANDIDATES = 16
+MOST_CANDIDATES = 256
+SWEEPS = 8
 
 
 def redrawn(model: FixedPoint, x: Tensor, gaps: Tensor, generator: Generator, sweeps: int = SWEEPS) -> Tensor:
@@ -122,7 +136,8 @@ def redrawn(model: FixedPoint, x: Tensor, gaps: Tensor, generator: Generator, sw
 
 def filled(model: FixedPoint, known: Tensor, generator: Generator) -> Tensor:
     """`known` with each NaN drawn, given the rest of its row."""
-    x, rows = known.clone(), known.isnan().any(dim=1).nonzero()[:, 0]
+    x = known.clone()
+    rows = known.isnan().any(dim=1).nonzero()[:, 0]
     if not len(rows):
         return x
     count = min(MOST_CANDIDATES, max(FEWEST_CANDIDATES, CANDIDATE_CELLS // known[rows].numel()))

@@ -119,7 +119,8 @@ class Categorical:
         return (parameters.logits + noise.gumbel).argmax(dim=1).double()
 
     def abduct(self, parameters: Parameters, value: Tensor, generator: Generator) -> Noise:
-        logits, fresh = parameters.logits, self.draw(len(value), generator).gumbel
+        logits = parameters.logits
+        fresh = self.draw(len(value), generator).gumbel
         won = one_hot(value.long(), self.count).bool()
         top = (fresh[won] + logits.logsumexp(dim=1))[:, None]
         return Noise(gumbel=torch.where(won, top, -torch.logaddexp(-top, -(logits + fresh))) - logits)
@@ -146,9 +147,11 @@ class Categorical:
 # %% ../../nbs/api/scm/05_family.ipynb #275b2a84
 def check_family(family: Family, first: Parameters, second: Parameters) -> None:
     """Assert the contract, for two sets of parameters that are each the same in many rows."""
-    generator, n = torch.Generator().manual_seed(0), len(first.location)
+    generator = torch.Generator().manual_seed(0)
+    n = len(first.location)
     before, after = (family.apply(each, family.draw(n, generator)) for each in (first, second))
-    noise, error = family.abduct(first, before, generator), 5 / n**0.5
+    noise = family.abduct(first, before, generator)
+    error = 5 / n**0.5
     assert torch.allclose(family.apply(first, noise), before, rtol=0, atol=1e-9)
     for values in (after, family.apply(second, noise)):
         assert abs(values.mean() - family.mean(second)[0]) < error * after.std()

@@ -101,7 +101,8 @@ class FixedPoint:
         x = torch.zeros(len(self.mechanisms), n, dtype=torch.float64).T
         inputs = x.new_zeros(self.slots[-1].stop, n).T
         for variable, (mechanism, noise) in enumerate(zip(self.mechanisms, noises)):
-            values, parents = mechanism.family.apply(mechanism(inputs), noise), list(mechanism.parents)
+            values = mechanism.family.apply(mechanism(inputs), noise)
+            parents = list(mechanism.parents)
             if factual is not None:
                 values = torch.where((x[:, parents] == factual[:, parents]).all(dim=1), factual[:, variable], values)
             x[:, variable] = do[variable](values) if variable in do else values

@@ -34,8 +34,11 @@ def _curves(
 
 def from_format_1(tensors: Mapping[str, Tensor], paper: PaperNetwork | None = None) -> FixedPoint:
     """The model that these tensors held."""
-    counts, sees, products = tensors["levels"].tolist(), tensors["sees"], tensors["products"]
-    widths, mechanisms = [max(1, count - 1) for count in counts], []
+    counts = tensors["levels"].tolist()
+    sees = tensors["sees"]
+    products = tensors["products"]
+    widths = [max(1, count - 1) for count in counts]
+    mechanisms = []
     curves = dict(_curves(tensors, widths, paper, "location", "logits", "paper"))
     spreads = dict(_curves(tensors, widths, paper, "spread"))
     for variable, outputs in enumerate(slot_ranges(widths)):

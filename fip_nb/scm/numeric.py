@@ -56,7 +56,8 @@ class Scale:
         return possible if unbound is None else torch.where(unbound, free, possible)
 
     def is_unbound(self, value: Tensor) -> Tensor:
-        lower, upper = max(self.limits.lower, self.support.lowest), min(self.limits.upper, self.support.highest)
+        lower = max(self.limits.lower, self.support.lowest)
+        upper = min(self.limits.upper, self.support.highest)
         return (value < lower) | (value > upper)
 
     def latent(self, value: Tensor, drift: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:

@@ -59,7 +59,8 @@ class Piled:
         return torch.where(part == 0, self.body.apply(parameters, noise), self.piles[part - 1])
 
     def abduct(self, parameters: Parameters, value: Tensor, generator: Generator) -> Noise:
-        part, own = part_of(value, self.piles), self.body.abduct(parameters, value, generator)
+        part = part_of(value, self.piles)
+        own = self.body.abduct(parameters, value, generator)
         normal = torch.where(part == 0, own.normal, self.body.draw(len(value), generator).normal)
         return Noise(normal, self.gate.abduct(parameters, part, generator).gumbel, own.unbound & (part == 0))
 
@@ -68,7 +69,8 @@ class Piled:
         return self.gate.log_prob(parameters, part) + self.body.log_prob(parameters, value, unit).where(part == 0, 0)
 
     def normal_score(self, parameters: Parameters, value: Tensor, generator: Generator) -> Tensor:
-        chances, z = parameters.logits.softmax(dim=1), self.body.normal_score(parameters, value, generator)
+        chances = parameters.logits.softmax(dim=1)
+        z = self.body.normal_score(parameters, value, generator)
         below = (value[:, None] > self.piles) + (value[:, None] == self.piles) * uniform(generator, len(value), 1)
         return ndtri((chances[:, 0] * ndtr(z) + (chances[:, 1:] * below).sum(dim=1)).clamp(1e-15, 1 - 1e-15))
 

@@ -87,8 +87,10 @@ FLATTEST_TAIL = 0.2  # As a share of the slope between z = -1 and 1: a sharp edg
 
 def with_tails(curve: Polyline) -> Polyline:
     """`curve` with one more piece at each end."""
-    ends, outwards = curve.xs[[0, -1]], curve.xs.new_tensor([-1.0, 1.0])
+    ends = curve.xs[[0, -1]]
+    outwards = curve.xs.new_tensor([-1.0, 1.0])
     middle = curve(outwards.clamp(*ends)).diff() / 2
     slopes = (curve(ends) - curve(ends - outwards)).abs().clamp(min=FLATTEST_TAIL * middle)
-    xs, ys = ends + outwards, curve(ends) + outwards * slopes
+    xs = ends + outwards
+    ys = curve(ends) + outwards * slopes
     return Polyline(torch.cat([xs[:1], curve.xs, xs[1:]]), rising(torch.cat([ys[:1], curve.ys, ys[1:]])))

@@ -13,15 +13,20 @@ from ..runtime import seeds
 from .fixed_point import FixedPoint
 
 # %% ../../nbs/api/scm/12_slopes.ipynb #399160b8
-SLOPE_ROWS, NUDGE = 400, 0.2  # A nudge of this many standard deviations is wide enough to feel a step.
+# A nudge of this many standard deviations is wide enough to feel a step.
+SLOPE_ROWS = 400
+NUDGE = 0.2
 
 
 def mean_slopes(model: FixedPoint, graph: Tensor) -> Tensor:
     """The slope of each edge of `graph`, in standardised units, cause in the row."""
-    x, slopes = model.sample(SLOPE_ROWS, {}, seeds.torch_stream(0, "slopes")), torch.zeros_like(graph).double()
+    x = model.sample(SLOPE_ROWS, {}, seeds.torch_stream(0, "slopes"))
+    slopes = torch.zeros_like(graph).double()
     inputs = model.encode(x)
     for cause, effect in graph.nonzero().tolist():
-        family, mechanism, means = model.mechanisms[cause].family, model.mechanisms[effect], []
+        family = model.mechanisms[cause].family
+        mechanism = model.mechanisms[effect]
+        means = []
         ends = family.nudged(x[:, cause], NUDGE)
         for values in ends:
             moved = inputs.clone()

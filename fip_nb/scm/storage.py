@@ -64,7 +64,8 @@ def unpack(
     description: Any, tensors: Mapping[str, Tensor], paper: PaperNetwork | None = None
 ) -> fixed_point.FixedPoint:
     """The inverse of `pack`."""
-    classes, networks = {kind.__name__: kind for kind in STORED}, {}
+    classes = {kind.__name__: kind for kind in STORED}
+    networks = {}
 
     def build(part: Any) -> Any:
         match part:

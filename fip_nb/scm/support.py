@@ -30,8 +30,10 @@ class Limits:
 
     def release(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The inverse of `confine`, and its slope. Values on or outside a bound are left as they are."""
-        is_low, is_high = (self.lower < values) & (values < self.start), (self.end < values) & (values < self.upper)
-        low, high = (self.start - self.lower) / (values - self.lower), (self.upper - self.end) / (self.upper - values)
+        is_low = (self.lower < values) & (values < self.start)
+        is_high = (self.end < values) & (values < self.upper)
+        low = (self.start - self.lower) / (values - self.lower)
+        high = (self.upper - self.end) / (self.upper - values)
         free = torch.where(is_low, self.start + (self.start - self.lower) * (1 - low), values)
         free = torch.where(is_high, self.end - (self.upper - self.end) * (1 - high), free)
         return free, torch.where(is_low, low, torch.where(is_high, high, 1.0)).square()

@@ -74,7 +74,8 @@ class Curve:
     box: Tensor
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        query, chunks = torch.tensor([self.query]), inputs.split(chunk_rows(self.network, 1))
+        query = torch.tensor([self.query])
+        chunks = inputs.split(chunk_rows(self.network, 1))
         answers = [self.network(chunk.clamp(*self.box)[:, None], query)[:, 0, : self.outputs] for chunk in chunks]
         return self.scale * torch.cat(answers)
 

@@ -39,11 +39,14 @@ class CausalTransformer(Transformer):
 
     parents: Tensor
     embedding: Tensor
-    HEADS, HEAD_SIZE, WIDTH = 2, 8, 64
+    HEADS = 2
+    HEAD_SIZE = 8
+    WIDTH = 64
 
     def __init__(self, mask: Tensor, *, outputs: int = 1, seed: int = 0, backend: str = "auto") -> None:
         super().__init__()
-        self.backend, (queries, keys) = backend, mask.shape
+        self.backend = backend
+        queries, keys = mask.shape
         generator = torch.Generator().manual_seed(seed)
         embedding = torch.randn(4, self.HEADS, keys, self.HEAD_SIZE, generator=generator)
         self.register_buffer("mask", mask.clone())
@@ -53,14 +56,17 @@ class CausalTransformer(Transformer):
         # A row's weights start with a sum of about a half: below 1, they do not compete.
         start = -(2.0 * mask.sum(dim=1).clamp(min=2)).log().cpu()
         self.bias = nn.Parameter(start[:, None, None].repeat(1, self.HEADS, keys))
-        inner, width = self.HEADS * self.HEAD_SIZE, self.WIDTH
+        inner = self.HEADS * self.HEAD_SIZE
+        width = self.WIDTH
         self.mix = normal_weights(queries, inner + 1, width, scale=inner**-0.5, generator=generator)
         self.feed_forward = normal_weights(queries, width + 1, width // 2, scale=1.5 * width**-0.5, generator=generator)
         self.omega = nn.Parameter(torch.zeros(queries, width // 2 + 1, outputs))
 
     def encode(self, x: Tensor, queries: Tensor | slice = slice(None)) -> Tensor:
         """The states h, `(queries, WIDTH / 2, rows)`, for `x` in either of its shapes."""
-        q, parents, bias = self.query[queries], self.parents[queries], self.bias[queries]
+        q = self.query[queries]
+        parents = self.parents[queries]
+        bias = self.bias[queries]
         h = 4 * attend_to_parents(q, x, self.embedding, parents, bias, self.backend)
         for weights in (self.mix[queries], self.feed_forward[queries]):
             h = silu(affine(h, weights))
@@ -86,7 +92,9 @@ class CausalTransformer(Transformer):
             mine[queries] = theirs
 
 # %% ../../nbs/api/scm/01_transformer.ipynb #a755b688
-CPU_ENTRIES, CARD_ENTRIES = 2**20, 2**25  # What stays in a CPU's cache, and what keeps a card busy.
+# What stays in a CPU's cache, and what keeps a card busy.
+CPU_ENTRIES = 2**20
+CARD_ENTRIES = 2**25
 
 
 def chunk_rows(network: Transformer, queries: int) -> int:

@@ -19,7 +19,9 @@ from .effects import axes_for
 
 # %% ../../nbs/api/show/04_causes.ipynb #75027c1c
 MOST_BARS = 12
-MARKED, OPPOSED, UNMARKED = "C3", "C0", "silver"
+MARKED = "C3"
+OPPOSED = "C0"
+UNMARKED = "silver"
 
 
 def _bars(lengths: np.ndarray, names: list[Hashable], colors: np.ndarray, subject: str, ax: Axes | None) -> Axes:
@@ -37,7 +39,8 @@ LINEAR_UP_TO = 10
 
 def draw_surprise(scores: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw the mean of each column of `scores`."""
-    means, line = scores.mean().nlargest(MOST_BARS), math.log(scores.shape[1] / FALSE_ALARMS)
+    means = scores.mean().nlargest(MOST_BARS)
+    line = math.log(scores.shape[1] / FALSE_ALARMS)
     subject = "surprise of its own noise" + f", mean of {len(scores):,} rows" * (len(scores) > 1)
     ax = _bars(means.to_numpy(), list(means.index), np.where(means > line, MARKED, UNMARKED), subject, ax)
     ax.axvline(line, color="gray", linestyle=":", linewidth=0.8)
@@ -49,7 +52,8 @@ def draw_surprise(scores: pd.DataFrame, ax: Axes | None) -> Axes:
 def draw_shares(shares: pd.Series, subject: str, ax: Axes | None) -> Axes:
     """Draw signed `shares` of `subject`."""
     shares = shares.iloc[np.argsort(-shares.abs().to_numpy(), kind="stable")]
-    lengths, names = shares.to_numpy(), list(shares.index)
+    lengths = shares.to_numpy()
+    names = list(shares.index)
     if len(shares) > MOST_BARS:
         names[MOST_BARS - 1 :] = [f"{len(shares) - MOST_BARS + 1} others"]
         lengths = np.append(lengths[: MOST_BARS - 1], lengths[MOST_BARS - 1 :].sum())
@@ -63,7 +67,8 @@ def draw_changes(changes: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw the size of each change, in colour if it passed the test."""
     is_open = changes["size"].isna()
     shown = pd.concat([changes[~is_open].head(MOST_BARS), changes[is_open].head(MOST_BARS)])
-    sizes, colors = shown["size"].to_numpy(), np.where(shown["changed"], MARKED, UNMARKED)
+    sizes = shown["size"].to_numpy()
+    colors = np.where(shown["changed"], MARKED, UNMARKED)
     ax = _bars(np.nan_to_num(sizes), list(shown.index), colors, "size of the change, in deviations of the noise", ax)
     for place in np.flatnonzero(np.isnan(sizes)).tolist():
         ax.text(0, place, " cannot tell", va="center", color="gray")

@@ -56,7 +56,8 @@ class Diagnosis:
         return self.findings or ["No check found a problem. That does not rule out a hidden cause."]
 
     def __repr__(self) -> str:
-        findings, key = (f"- {text}" for text in self._sentences()), (f"  {k}: {v}" for k, v in self.key.items())
+        findings = (f"- {text}" for text in self._sentences())
+        key = (f"  {k}: {v}" for k, v in self.key.items())
         return "\n".join([self.table.round(3).to_string(), "", *findings, "", "Key", *key])
 
     def _repr_html_(self) -> str:
@@ -71,7 +72,8 @@ class Diagnosis:
         By default it shows up to 12 variables, those with findings first. A sound noise is an even horizontal band,
         with 19 rows in 20 between the dotted lines.
         """
-        known, verdicts = self.table.index.tolist(), self.table["verdict"].tolist()
+        known = self.table.index.tolist()
+        verdicts = self.table["verdict"].tolist()
         if unknown := [label for label in labels or [] if label not in known]:
             raise ValueError(f"`labels` names {unknown}, but the variables are {known}.")
         shown = [known.index(label) for label in labels or []] or sorted(
@@ -81,9 +83,12 @@ class Diagnosis:
         down = math.ceil(len(shown) / across)
         figure = plt.figure(figsize=(2.7 * across, 4.2 * down), layout="constrained")
         for place, variable in enumerate(shown):
-            shape, cell = (2 * down, across), place + place // across * across + 1
-            top, bottom = figure.add_subplot(*shape, cell), figure.add_subplot(*shape, cell + across)
-            column, colour = self._columns[variable], "C0" if verdicts[variable] == "ok" else "C3"
+            shape = (2 * down, across)
+            cell = place + place // across * across + 1
+            top = figure.add_subplot(*shape, cell)
+            bottom = figure.add_subplot(*shape, cell + across)
+            column = self._columns[variable]
+            colour = "C0" if verdicts[variable] == "ok" else "C3"
             real, generated, prediction = (
                 part[:, variable].numpy() * column.scale + column.center
                 for part in (self._real, self._generated, self._prediction)

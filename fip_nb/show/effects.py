@@ -52,7 +52,8 @@ def _interval(answer: pd.DataFrame, joint: str = ", ") -> str:
 def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | None) -> Axes:
     """Draw each effect as a point, with its interval if it has one, and a line at no effect."""
     shown = _shown(answer, outcome)
-    ax, places = axes_for(ax, 1 + 0.4 * len(shown)), np.arange(len(shown))
+    ax = axes_for(ax, 1 + 0.4 * len(shown))
+    places = np.arange(len(shown))
     lines = list(shown.index.get_level_values(-1))
     names = [str(line) for line in lines]
     if shown.index.nlevels > 1:
@@ -79,7 +80,8 @@ def draw_effects(answer: pd.DataFrame, outcome: Column, ratio: bool, ax: Axes | 
 # %% ../../nbs/api/show/03_effects.ipynb #1e5b98e5
 def draw_curve(curve: pd.DataFrame, treatment: Column, outcome: Column, ax: Axes | None) -> Axes:
     """Draw a table whose index is the dose and the outcome's line, with its intervals if it has them."""
-    ax, drawn = axes_for(ax), dict[str, Line2D]()
+    ax = axes_for(ax)
+    drawn = dict[str, Line2D]()
     for name, part in _shown(curve, outcome).groupby(level=1, sort=False):
         doses = part.index.get_level_values(0)
         if treatment.levels:
@@ -87,7 +89,8 @@ def draw_curve(curve: pd.DataFrame, treatment: Column, outcome: Column, ax: Axes
             ax.set_xticks(range(len(doses)), map(str, doses), parse_math=False)
             ax.set_xlim(-0.5, len(doses) - 0.5 + 0.06 * len(drawn))
         else:
-            part, across = part.iloc[doses.argsort()], doses.sort_values()
+            part = part.iloc[doses.argsort()]
+            across = doses.sort_values()
         [line] = ax.plot(across, part["response"], "o" if treatment.levels else "o-", markersize=4)
         if "lower" in part and treatment.levels:
             ax.vlines(across, part["lower"], part["upper"], color=line.get_color())
@@ -115,7 +118,8 @@ def draw_overlap(fit: Adjustment, ax: Axes | None) -> Axes:
     treatment = fit.rows.columns[reading.number]
     name = treatment.label
     if not fit.levels:
-        unit, origin = treatment.scale, treatment.center
+        unit = treatment.scale
+        origin = treatment.center
         if reading.zero is not None:
             name, unit, origin = f"log {name}", reading.scale, reading.centre + np.log(unit)
         expected, actual = (dose * unit + origin for dose in (fit.treatment.held_out[:, 0], t))
@@ -126,7 +130,8 @@ def draw_overlap(fit: Adjustment, ax: Axes | None) -> Axes:
         ax.set_xlabel(f"{name}, as expected from the covariates", parse_math=False)
         ax.set_ylabel(str(name), parse_math=False)
         return ax
-    scores, bins = logit(fit.treatment.held_out.clip(TICKS[0], TICKS[-1])), np.linspace(-7, 7, 57)
+    scores = logit(fit.treatment.held_out.clip(TICKS[0], TICKS[-1]))
+    bins = np.linspace(-7, 7, 57)
     parts = [scores[t == level, 1] for level in (0, 1)] if fit.levels == 2 else list(scores.T)
     shares = [np.histogram(part, bins)[0] / max(len(part), 1) for part in parts]
     handles = [ax.stairs(share, bins, fill=True, alpha=0.5) for share in shares]

@@ -36,7 +36,8 @@ def _layers(graph: nx.DiGraph, extra: Sequence[Edge]) -> dict[int, int]:
 
 def _routes(edges: Sequence[Edge], layer: dict[int, int], first_id: int) -> tuple[Routes, dict[int, int]]:
     """Each edge's nodes and waypoints from left to right, and the layers of both."""
-    routes, layer = {}, dict(layer)
+    routes = {}
+    layer = dict(layer)
     for edge in edges:
         left, right = sorted(edge, key=layer.__getitem__)
         waypoints = dict(enumerate(range(layer[left] + 1, layer[right]), start=first_id))
@@ -47,7 +48,8 @@ def _routes(edges: Sequence[Edge], layer: dict[int, int], first_id: int) -> tupl
 
 # %% ../../nbs/api/show/01_layout.ipynb #b7c1f0cd
 def _crossings(layers: list[list[int]], links: nx.DiGraph) -> int:
-    rank, total = {node: place for nodes in layers for place, node in enumerate(nodes)}, 0
+    rank = {node: place for nodes in layers for place, node in enumerate(nodes)}
+    total = 0
     for nodes in layers[:-1]:
         left, right = np.array([(rank[a], rank[b]) for a, b in links.out_edges(nodes)]).reshape(-1, 2).T
         total += int(((left[:, None] < left) & (right[:, None] > right)).sum())
@@ -55,7 +57,8 @@ def _crossings(layers: list[list[int]], links: nx.DiGraph) -> int:
 
 
 def _untangle(layers: list[list[int]], links: nx.DiGraph) -> list[list[int]]:
-    best, fewest = list(layers), _crossings(layers, links)
+    best = list(layers)
+    fewest = _crossings(layers, links)
     for sweep in range(12):
         neighbours, step = (links.succ, -1) if sweep % 2 else (links.pred, 1)
         rank = {node: (place + 0.5) / len(nodes) for nodes in layers for place, node in enumerate(nodes)}
@@ -65,7 +68,8 @@ def _untangle(layers: list[list[int]], links: nx.DiGraph) -> list[list[int]]:
             layers[depth] = sorted(mean, key=mean.__getitem__)
             rank |= {node: (place + 0.5) / len(mean) for place, node in enumerate(layers[depth])}
         if (count := _crossings(layers, links)) < fewest:
-            best, fewest = list(layers), count
+            best = list(layers)
+            fewest = count
     return best
 
 
@@ -81,7 +85,8 @@ def _heights(layers: list[list[int]], links: nx.DiGraph, room: dict[int, float])
     return height
 
 # %% ../../nbs/api/show/01_layout.ipynb #ad8c649c
-FONT, _PORT = 10.0, 7.0
+FONT = 10.0
+_PORT = 7.0
 
 
 class Layout(NamedTuple):
@@ -91,7 +96,8 @@ class Layout(NamedTuple):
 
 
 def _box_size(text: str, ports: int) -> tuple[float, float]:
-    font, lines = FontProperties(size=FONT), text.split("\n")
+    font = FontProperties(size=FONT)
+    lines = text.split("\n")
     width = max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
     return 1.05 * width + 14, max(13.0 * len(lines) + 7, _PORT * ports + 4)
 
@@ -125,12 +131,16 @@ def lay_out(texts: list[str], graph: nx.DiGraph, extra: list[Edge], numbered: bo
 
     paths = {}
     for edge, route in routes.items():
-        start, end = route[0], route[-1]
+        start = route[0]
+        end = route[-1]
         points = [(x[start] + sizes[start][0] / 2, port[edge, start])]
         for a, b in pairwise(route):
             # The level stretches beside a node leave room for an arrowhead.
-            left, right = x[a] + reach[a] + 9 * (a == start != edge[0]), x[b] - reach[b] - 9 * (b == edge[1])
-            low, high, middle = port.get((edge, a), y[a]), port.get((edge, b), y[b]), (left + right) / 2
+            left = x[a] + reach[a] + 9 * (a == start != edge[0])
+            right = x[b] - reach[b] - 9 * (b == edge[1])
+            low = port.get((edge, a), y[a])
+            high = port.get((edge, b), y[b])
+            middle = (left + right) / 2
             points += [(left, low), (middle, low), (middle, high), (right, high)]
         points.append((x[end] - sizes[end][0] / 2, port[edge, end]))
         paths[edge] = np.array(points if start == edge[0] else points[::-1])
@@ -144,10 +154,13 @@ def lay_out(texts: list[str], graph: nx.DiGraph, extra: list[Edge], numbered: bo
 
 
 def _shelve(sizes: dict[int, tuple[float, float]], top: float, width: float) -> dict[int, tuple[float, float]]:
-    centres, left, pitch = {}, 0.0, max((height for _, height in sizes.values()), default=0.0) + 8
+    centres = {}
+    left = 0.0
+    pitch = max((height for _, height in sizes.values()), default=0.0) + 8
     for node, (box_width, _) in sizes.items():
         if left > 0 and left + box_width > width:
-            left, top = 0.0, top + pitch
+            left = 0.0
+            top = top + pitch
         centres[node] = (left + box_width / 2, top + pitch / 2)
         left += box_width + 8
     return centres

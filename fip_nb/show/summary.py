@@ -51,7 +51,9 @@ def _noise(mechanism: Mechanism) -> str:
 
 def describe_columns(fitted: Model) -> pd.DataFrame:
     """Each column's type, possible values, parents, mechanism and noise, in the user's order."""
-    schema, varying, lines = fitted.schema, fitted.schema.variables, []
+    schema = fitted.schema
+    varying = fitted.schema.variables
+    lines = []
     positions = fitted.positions
     for position, column in enumerate(schema.columns):
         line: dict[str, Any] = {
@@ -63,7 +65,8 @@ def describe_columns(fitted: Model) -> pd.DataFrame:
         }
         if column.kind != "constant":
             variable = positions.index(position)
-            mechanism, is_parent = fitted.scm.mechanisms[variable], fitted.structure.graph[:, fitted.order[variable]]
+            mechanism = fitted.scm.mechanisms[variable]
+            is_parent = fitted.structure.graph[:, fitted.order[variable]]
             line["parents"] = [varying[j].label for j in fitted.order if is_parent[j]]
             line |= {"mechanism": _form(mechanism), "noise": _noise(mechanism)}
         lines.append(line)

@@ -36,7 +36,9 @@ def fourier(k: int, length: float, amplitude: float, rng: np.random.Generator) -
 
 def kinked(k: int, rng: np.random.Generator) -> Mechanism:
     """The largest of three random planes over `k` parents, with a random sign."""
-    slopes, heights, sign = rng.normal(0, 2, (k, 3)), rng.standard_normal(3), rng.choice([-1, 1])
+    slopes = rng.normal(0, 2, (k, 3))
+    heights = rng.standard_normal(3)
+    sign = rng.choice([-1, 1])
     return lambda parents: sign * (parents @ slopes + heights).max(axis=1)
 
 # %% ../../nbs/api/simulate/03_families.ipynb #a6250c08
@@ -97,7 +99,8 @@ def random_scm(family: str, d: int, *, iscm: bool = False, random_state: Seed = 
     columns = [f"x{j}" for j in range(d)]
     redraws = 0
     while True:
-        graph, labels = _graph(family, d, rng), [columns[j] for j in rng.permutation(d)]
+        graph = _graph(family, d, rng)
+        labels = [columns[j] for j in rng.permutation(d)]
         scales = rng.uniform(0.2, 2, 1 if family == "LIN IN" else d) * np.ones(d)
         pilot = np.empty((d, 2000))
         equations: dict[Hashable, Equation] = {}

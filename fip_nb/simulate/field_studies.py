@@ -53,11 +53,14 @@ def _layout(d: int, causes: int, rng: np.random.Generator) -> np.ndarray:
 
 def _study(n: int, d: int, designed: bool, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     causes = int(np.clip(round(d * (rng.uniform(0.25, 0.8) if designed else rng.uniform(0.15, 0.6))), 1, d - 1))
-    graph, table, felt = _layout(d, causes, rng), np.empty((n, d)), np.empty((n, d))
+    graph = _layout(d, causes, rng)
+    table = np.empty((n, d))
+    felt = np.empty((n, d))
     background, unmeasured = rng.normal(size=(2, n))
     entangled = 0 if designed else log_uniform(rng, 0.08, 0.6)
     noisiness = log_uniform(rng, 0.03, 2) if designed else log_uniform(rng, 0.6, 4)
-    shared, usual = rng.choice([0, log_uniform(rng, 0.3, 3)], p=[0.2, 0.8]), draw_form("effect", rng)
+    shared = rng.choice([0, log_uniform(rng, 0.3, 3)], p=[0.2, 0.8])
+    usual = draw_form("effect", rng)
     usual_cause = draw_form("designed" if designed else "surveyed", rng)
     for j in range(d):
         if j < causes:
@@ -67,7 +70,8 @@ def _study(n: int, d: int, designed: bool, rng: np.random.Generator) -> tuple[np
         else:
             is_effect = np.flatnonzero(graph[:, j]) >= causes
             strengths = rng.lognormal(0.6 * is_effect, 1.3 if designed else 0.8)
-            signal, noise = _signal(felt[:, graph[:, j]], strengths, rng), _noise(n, rng)
+            signal = _signal(felt[:, graph[:, j]], strengths, rng)
+            noise = _noise(n, rng)
             noise = _standard(noise + shared * rng.exponential() * unmeasured)
             if rng.random() < 0.25:
                 noise *= np.exp(rng.uniform(-0.6, 0.6) * np.tanh(signal))
@@ -81,8 +85,10 @@ def _study(n: int, d: int, designed: bool, rng: np.random.Generator) -> tuple[np
 # %% ../../nbs/api/simulate/07_field_prior.ipynb #fa3f81a0
 def probability_tables(n: int, d: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """`n` rows of `d` categories, and their graph."""
-    graph, table = erdos_renyi(d, rng.uniform(0.8, 1.8), rng), np.empty((n, d), dtype=int)
-    levels, sharpness = rng.integers(2, 1 + rng.choice([2, 3, 5]), d), log_uniform(rng, 1, 4)
+    graph = erdos_renyi(d, rng.uniform(0.8, 1.8), rng)
+    table = np.empty((n, d), dtype=int)
+    levels = rng.integers(2, 1 + rng.choice([2, 3, 5]), d)
+    sharpness = log_uniform(rng, 1, 4)
     for j, count in enumerate(levels):
         logits = rng.normal(0, rng.uniform(0.3, 1.3), count) + rng.gumbel(size=(n, count))
         if len(parents := np.flatnonzero(graph[:, j])):
@@ -100,7 +106,8 @@ def field_prior(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     Returns the table and its graph, a boolean matrix with the cause in the row.
     """
     d = int(log_uniform(rng, 2, 11) if rng.random() < 0.8 else log_uniform(rng, 8, 25))
-    n, drawn = int(log_uniform(rng, 120, 5001)), d + rng.binomial(4, 0.2)
+    n = int(log_uniform(rng, 120, 5001))
+    drawn = d + rng.binomial(4, 0.2)
     kind = rng.choice(["survey", "experiment", "tables"], p=[0.64, 0.24, 0.12])
     table, graph = (
         probability_tables(n, drawn, rng) if kind == "tables" else _study(n, drawn, kind == "experiment", rng)
@@ -108,7 +115,8 @@ def field_prior(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     kept, lost = np.split(rng.permutation(drawn), [d])
     for column in lost:
         graph |= np.outer(graph[:, column], graph[column])
-    table, graph = table[:, kept], graph[np.ix_(kept, kept)]
+    table = table[:, kept]
+    graph = graph[np.ix_(kept, kept)]
     if not graph.any() or not np.isfinite(table).all() or (np.ptp(table, axis=0) == 0).any():
         return field_prior(rng)
     return (table, graph) if np.linalg.eigvalsh(np.corrcoef(table.T))[0] > 1e-6 else field_prior(rng)

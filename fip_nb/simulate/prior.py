@@ -47,7 +47,8 @@ def _additive(parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _interacting(parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    k, bounded = parents.shape[1], 3 * np.tanh(parents / 3)
+    k = parents.shape[1]
+    bounded = 3 * np.tanh(parents / 3)
     products = bounded * bounded[:, rng.permutation(k)]
     return products @ rng.normal(0, 1, k) + rng.random() * _plane(parents, rng)
 
@@ -60,7 +61,8 @@ def _saturating(parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _network(parents: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    k, width = parents.shape[1], rng.integers(3, 16)
+    k = parents.shape[1]
+    width = rng.integers(3, 16)
     weights = rng.normal(0, rng.uniform(1, 3) / k**0.5, (k, width))
     return np.tanh(parents @ weights + rng.normal(0, 1, width)) @ rng.normal(0, 1, width)
 
@@ -132,10 +134,12 @@ def _column(parents: np.ndarray, style: Style, rng: np.random.Generator) -> np.n
 
 
 def _styled_table(graph: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    style, d = Style.draw(rng), len(graph)
+    style = Style.draw(rng)
+    d = len(graph)
     # The exponential of an additive model is a multiplicative one. Children see a column before or after it.
     children_see_it = rng.random() < 0.4
-    causes, table = np.empty((n, d), order="F"), np.empty((n, d), order="F")
+    causes = np.empty((n, d), order="F")
+    table = np.empty((n, d), order="F")
     for j in range(d):
         table[:, j] = causes[:, j] = _column(causes[:, graph[:, j]], style, rng)
         if rng.random() < style.positive:
@@ -149,7 +153,8 @@ def _styled_table(graph: np.ndarray, n: int, rng: np.random.Generator) -> np.nda
 
 def _unstandardised_table(graph: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
     """The mechanisms of LIN IN or RFF IN, whose scales pile up along paths, with the prior's noises."""
-    noises, is_linear = Style.draw(rng).noises, rng.random() < 0.5
+    noises = Style.draw(rng).noises
+    is_linear = rng.random() < 0.5
     table = np.empty((n, len(graph)), order="F")
     for j, is_parent in enumerate(graph.T):
         table[:, j] = rng.uniform(0.2, 2) * zscore(NOISES[rng.choice(noises)](rng, n))

@@ -73,7 +73,8 @@ class CrossFit:
         for _ in range(1 if self.once or len(responses) > REPEATS else deals(levels)):
             for others, own in deal(FOLDS, levels):
                 rows = to_learn_from(others, levels)
-                x, weights = self.x[rows], self.weights[rows]
+                x = self.x[rows]
+                weights = self.weights[rows]
                 fits = [regress(x, self.nominal, y[rows], weights, self.link, treated=self.treated) for y in responses]
                 odds = self.y.mean(axis=0) / self.y[rows].mean(axis=0).clip(1 / len(rows))
                 self.folds.append(Fold(own, fits, odds if not self.treated and len(rows) > MOST_FITTED else np.ones(1)))

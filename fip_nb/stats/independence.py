@@ -102,7 +102,8 @@ def times(residual: Residual, context: Tensor) -> Residual:
 
     So the first columns of the result are what the first features alone would give.
     """
-    values, variance = residual.values.T, residual.variance.T
+    values = residual.values.T
+    variance = residual.variance.T
     gram = ((context * variance.mean(dim=0)) @ context.T).cpu().double() / context.shape[1]
     gram.diagonal().add_(1e-4 * gram.diagonal().mean())
     context = (torch.linalg.cholesky(gram).inverse().to(context) @ context)[:, None]
@@ -114,9 +115,12 @@ PAIR_WORK = 100_000_000  # Rows times pairs. With many candidates, fewer rows ar
 
 def best_pair(residual: Residual, among: Features) -> tuple[list[int], Dependence]:
     """The candidates whose product best explains `residual`. The evidence is charged for the number of pairs."""
-    k, columns = len(among.values), residual.values.shape[1]
+    k = len(among.values)
+    columns = residual.values.shape[1]
     values = among.values[:, : max(200, PAIR_WORK // (k * k * columns))]
-    squares, n, statistics = values.square(), values.shape[1], values.new_zeros(k, k)
+    squares = values.square()
+    n = values.shape[1]
+    statistics = values.new_zeros(k, k)
     for own, variance in zip(residual.values[:n].T, residual.variance[:n].T):
         statistics += ((values * own) @ values.T).square() / ((squares * variance) @ squares.T).clamp(min=1e-20)
     statistics = statistics.cpu()

@@ -135,10 +135,12 @@ def eliminate(factor: Tensor, n: int, bars: Tensor) -> Tensor:
 
     `factor` has the inner products of `n` centred rows of the candidates, then the target.
     """
-    triangle, k = triangle_of(factor), len(bars)
+    triangle = triangle_of(factor)
+    k = len(bars)
     tested = bars.nonzero()[:, 0].numpy()
     duals = inverse_triangle(triangle[:k, :k]).numpy()[tested]
-    target, needed = triangle[:k, k].numpy(), bars.numpy()
+    target = triangle[:k, k].numpy()
+    needed = bars.numpy()
     unexplained = float(triangle[k:, k].square().sum()) + n * ROUNDING**2
     kept = np.ones(k, dtype=bool)
     while len(tested):
@@ -148,10 +150,12 @@ def eliminate(factor: Tensor, n: int, bars: Tensor) -> Tensor:
         weakest = margins.argmin()
         if margins[weakest] > 1:
             break
-        direction, others = duals[weakest], tested != tested[weakest]
+        direction = duals[weakest]
+        others = tested != tested[weakest]
         kept[tested[weakest]] = False
         unexplained += along[weakest] ** 2
         target = target - along[weakest] * direction
-        tested, duals = tested[others], duals[others]
+        tested = tested[others]
+        duals = duals[others]
         duals -= np.outer(duals @ direction, direction)
     return torch.from_numpy(kept)

@@ -23,8 +23,10 @@ def logistic(
 
     `offset` is added to the logits.
     """
-    k, free = design.shape[1], count - 1
-    observed, weights = one_hot(label, count)[:, 1:].to(design), design.new_zeros(k, free)
+    k = design.shape[1]
+    free = count - 1
+    observed = one_hot(label, count)[:, 1:].to(design)
+    weights = design.new_zeros(k, free)
     penalty = ridge * design.new_ones(k)
 
     def objective(weights: Tensor) -> Tensor:

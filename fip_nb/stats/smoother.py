@@ -76,7 +76,8 @@ class Smoother:
 
     def __init__(self, line: Tensor, curved: Tensor | None = None) -> None:
         self.frame = torch.linalg.qr(with_intercept(line))[0]
-        frame, n = self.frame.T.float(), len(line)
+        frame = self.frame.T.float()
+        n = len(line)
         self.curved = frame[:0] if curved is None else curved.T.addmm_((frame @ curved).T, frame, alpha=-1)
         variances, axes = torch.linalg.eigh(lower_gram(self.curved))
         usable = (variances > 1e-6 * variances[-1:].clamp(min=n / 10)).nonzero()[:, 0].flip(0)
@@ -87,7 +88,8 @@ class Smoother:
         self.shrinkage = shrinkage.to(frame)
         self._explained = (shrinkage * (2 - shrinkage)).to(frame)
         self._freedom = freedom.clamp(min=0.1).square().to(frame)
-        self._directions, self._rotated = frame.new_empty(len(usable), n), 0
+        self._directions = frame.new_empty(len(usable), n)
+        self._rotated = 0
 
     def directions(self, count: int) -> Tensor:
         """The strongest principal directions, `(count, n)`, or as many as there are."""

@@ -80,7 +80,8 @@ def summary(values: np.ndarray, nominal: bool) -> np.ndarray:
 
 def leads(stems: np.ndarray, summaries: list[np.ndarray], residual: np.ndarray) -> np.ndarray:
     """For each stem and column, by how many standard deviations their statistic exceeds chance."""
-    scores, basis = (stems * residual[:, None]).astype(np.float32), np.hstack(summaries)
+    scores = (stems * residual[:, None]).astype(np.float32)
+    basis = np.hstack(summaries)
     squares = (scores.T @ basis) ** 2 / ((scores**2).T @ basis**2 + 1e-20)
     widths = np.array([part.shape[1] for part in summaries])
     totals = squares @ np.repeat(np.eye(len(widths)), widths, axis=0)
@@ -93,7 +94,8 @@ KNOT_MARGIN = 10  # Rows that a knot leaves on either side.
 
 def factors(x: np.ndarray, column: int, nominal: bool) -> tuple[list[Factor], np.ndarray]:
     """The candidate factors of one column, and their values, a row for each."""
-    values, centre = x[:, column], np.zeros(1)
+    values = x[:, column]
+    centre = np.zeros(1)
     if nominal:
         knots = dict.fromkeys(["equal", "other"], np.unique(values))
     else:
@@ -117,26 +119,34 @@ class Span:
 
     def take(self, pool: np.ndarray, bar: float, costs: np.ndarray) -> Iterator[int]:
         """Absorb the rows of `pool` that pass `bar`, best first, and yield their numbers."""
-        sizes, misses = np.einsum("ij,ij->i", pool, pool), 0
+        sizes = np.einsum("ij,ij->i", pool, pool)
+        misses = 0
         left = sizes - np.square(pool @ self.basis.T.astype("f4")).sum(axis=1)
         while misses < MISSES:
             gains = (pool @ self.residual.astype("f4")) ** 2 / np.where(left > NEW * sizes, left, np.inf)
             gains *= max(len(self.residual) - len(self.basis), 0) / (self.residual @ self.residual + 1e-30)
             if gains[best := int((gains - costs).argmax())] < bar + costs[best]:
                 return
-            new, left[best] = pool[best] - (self.basis @ pool[best]) @ self.basis, 0
+            new = pool[best] - (self.basis @ pool[best]) @ self.basis
+            left[best] = 0
             new /= np.sqrt(new @ new)
             if (new @ self.residual) ** 2 <= bar * np.square(new * self.residual).sum():
                 misses += 1
                 continue
-            self.basis, self.residual = np.vstack([self.basis, new]), self.residual - new * (new @ self.residual)
+            self.basis = np.vstack([self.basis, new])
+            self.residual = self.residual - new * (new @ self.residual)
             left -= (pool @ new.astype("f4")) ** 2
             yield best
 
 # %% ../../nbs/api/stats/06_terms.ipynb #0c2715db
 DEGREE = 3  # Factors in a term.
-BAR, KNOT = 5, 2  # The chi-square that a lone column must pass, and the price of choosing a knot.
-TERM_ROUNDS, PAIRS, STEMS = 16, 8, 40  # Limits on the work: rounds, pairs in a round, and known terms tried as stems.
+# The chi-square that a lone column must pass, and the price of choosing a knot.
+BAR = 5
+KNOT = 2
+# Limits on the work: rounds, pairs in a round, and known terms tried as stems.
+TERM_ROUNDS = 16
+PAIRS = 8
+STEMS = 40
 EXACT = 1e-12  # The share of the squared error below which only rounding is left.
 
 
@@ -165,10 +175,13 @@ def find_terms(
     x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, weights: np.ndarray, known: list[Term]
 ) -> list[Term]:
     """The terms to add to `known`, whose most promising come first, in a weighted regression of `y` on `x`."""
-    root, found, spent = np.sqrt(weights), list[Term](), set[tuple[Term, int]]()
+    root = np.sqrt(weights)
+    found = list[Term]()
+    spent = set[tuple[Term, int]]()
     basis = span_of(evaluate([(), *known], x) * root[:, None]).T
     span = Span(basis, y * root - (basis @ (y * root)) @ basis)
-    summaries, bar = [summary(*pair) for pair in zip(x.T, nominal)], BAR + 2 * np.log(x.shape[1])
+    summaries = [summary(*pair) for pair in zip(x.T, nominal)]
+    bar = BAR + 2 * np.log(x.shape[1])
     candidates = lru_cache(2 * PAIRS)(lambda column: factors(x, column, nominal[column]))
     for _ in range(TERM_ROUNDS):
         stems = _stems([*known[:STEMS], *found])

@@ -29,7 +29,8 @@ def _fip(family: str, d: int, seed: int) -> FiP:
 
 def fip(method: str, family: str, d: int, seed: int) -> Question:
     """The question that `method` answers, ready to be timed."""
-    model, outcome = deepcopy(_fip(family, d, seed)), Trial.draw(family, d, seed).outcome
+    model = deepcopy(_fip(family, d, seed))
+    outcome = Trial.draw(family, d, seed).outcome
 
     def shares(rows: pd.DataFrame) -> pd.DataFrame:
         return model.contributions(rows, outcome).abs()
@@ -63,9 +64,11 @@ def dowhy(method: str, family: str, d: int, seed: int) -> Question:
     """As `fip`. The name of `method` may end in ", light"."""
     from dowhy import gcm
 
-    model, trial = _dowhy(family, d, seed), Trial.draw(family, d, seed)
+    model = _dowhy(family, d, seed)
+    trial = Trial.draw(family, d, seed)
     orders, samples, tested = (5, 1000, 1000) if method.endswith(", light") else (25, 3000, 2000)
-    config, test = gcm.shapley.ShapleyConfig(num_permutations=orders), gcm.kernel_based
+    config = gcm.shapley.ShapleyConfig(num_permutations=orders)
+    test = gcm.kernel_based
     gcm.util.general.set_random_seed(seed)
 
     def attribute_anomalies(rows: pd.DataFrame) -> pd.DataFrame:

@@ -67,8 +67,10 @@ def _trees(kind: Any, seed: int) -> Any:
 def least_squares(study: EffectStudy, treated: bool, seed: int) -> Result:
     x, t, y, _ = _arrays(study, treated)
     design = np.column_stack([t, np.ones(len(t)), x])
-    inverse, freedom = pseudo_inverse(design.T @ design) @ design.T, len(design) - design.shape[1]
-    effect, noise = inverse[0] @ y, np.square(y - design @ (inverse @ y)).sum() / freedom
+    inverse = pseudo_inverse(design.T @ design) @ design.T
+    freedom = len(design) - design.shape[1]
+    effect = inverse[0] @ y
+    noise = np.square(y - design @ (inverse @ y)).sum() / freedom
     margin = student.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(noise * inverse[0] @ inverse[0])
     return Result(effect, effect - margin, effect + margin, np.full(len(t), effect))
 

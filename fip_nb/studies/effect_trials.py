@@ -99,7 +99,8 @@ SCENARIOS = {
 }
 
 # %% ../../nbs/api/studies/33_effect_trials.ipynb #850a71ee
-WEIGHTS, CHANCES = [0, 0.1, 0.2, 0.3, 0.4], [0.6, 0.1, 0.1, 0.1, 0.1]
+WEIGHTS = [0, 0.1, 0.2, 0.3, 0.4]
+CHANCES = [0.6, 0.1, 0.1, 0.1, 0.1]
 
 
 def small_table(seed: int, rows: int = 750) -> tuple[pd.DataFrame, pd.Series, list[str]]:
@@ -108,7 +109,8 @@ def small_table(seed: int, rows: int = 750) -> tuple[pd.DataFrame, pd.Series, li
     x = np.hstack([rng.normal(size=(rows, 6)), rng.random((rows, 19)) < rng.uniform(0.1, 0.5, 19)])
     weights = rng.choice(WEIGHTS, 25, p=CHANCES)
     index = x @ weights
-    t, off = 1 * (rng.random(rows) < expit(index.mean() - index - 1.3)), np.exp(index + 0.5 * weights.sum())
+    t = 1 * (rng.random(rows) < expit(index.mean() - index - 1.3))
+    off = np.exp(index + 0.5 * weights.sum())
     on = index - index.mean() + off.mean() + 4
     table = pd.DataFrame(x).add_prefix("x").assign(t=t, y=rng.normal(np.where(t, on, off)))
     return table, pd.Series(on - off), list(table.columns[:25][weights == 0])

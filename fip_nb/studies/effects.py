@@ -24,7 +24,8 @@ from .effect_trials import SCENARIOS, small_table
 # %% ../../nbs/api/studies/35_effects.ipynb #c4986afe
 def coverage(scenario: str, method: str, trials: int, first: int = 0) -> Case:
     """How many intervals cover the truth, their mean width, and the estimates' bias and spread."""
-    design, start = SCENARIOS[scenario], time.process_time()
+    design = SCENARIOS[scenario]
+    start = time.process_time()
     seeds = ([seed, zlib.crc32(scenario.encode())] for seed in range(first, first + trials))  # No two share noise.
     studies = (datasets.EffectStudy(design.sample(seed), "t", "y") for seed in seeds)
     results = [ESTIMATORS[method](study, design.treated, 0)[:3] for study in studies]
@@ -43,7 +44,9 @@ def per_row(number: int, rows: int, method: str) -> Case:
     """The root mean square error of each row's effect (root PEHE), on the first `rows` of an ACIC table."""
     table, treatment, outcome, effects = datasets.load_acic(number)
     assert effects is not None
-    table, effects, start = table.head(rows), effects.head(rows), time.process_time()
+    table = table.head(rows)
+    effects = effects.head(rows)
+    start = time.process_time()
     result = ESTIMATORS[method](
         datasets.EffectStudy(table.loc[:, table.nunique() > 1], treatment, outcome, effects), False, 0
     )
@@ -78,14 +81,18 @@ def real(study: str, method: str, seed: int) -> Case:
 def end_to_end(study: str) -> Case:
     """FiP's effect and interval, its warnings, and the seconds that the question took after the fit."""
     data = REAL[study]()
-    table, treatment = data.table, data.treatment
+    table = data.table
+    treatment = data.treatment
     model = FiP(progress=False).fit(table, knowledge=Knowledge(tiers=data.tiers))
-    rows, start = table[table[treatment] == 1] if study in ON_THE_TREATED else None, time.process_time()
+    rows = table[table[treatment] == 1] if study in ON_THE_TREATED else None
+    start = time.process_time()
     answer = model.effect(data.outcome, {treatment: 1}, {treatment: 0}, rows=rows, interval=True, level=LEVEL)
     return answer.iloc[0].to_dict() | {"notes": answer.attrs["notes"], "seconds": time.process_time() - start}
 
 # %% ../../nbs/api/studies/35_effects.ipynb #c59d45e7
-TRIALS, PEER_TRIALS, SMALL_TABLES = 300, 50, 10
+TRIALS = 300
+PEER_TRIALS = 50
+SMALL_TABLES = 10
 PEER_SCENARIOS = ("small effect", "nonlinear confounding")
 
 

@@ -26,12 +26,15 @@ from ..table.structure import DOUBTFUL
 
 # %% ../../nbs/api/studies/50_experiments.ipynb #f46094ec
 Experiments = Sequence[tuple[pd.DataFrame, Sequence[Hashable]]]
-OBSERVED_ROWS, TRIED_ROWS = 2000, 200
+OBSERVED_ROWS = 2000
+TRIED_ROWS = 200
 
 
 def changed(scm: SCM, observed: pd.Series, kind: str) -> SCM:
     """`scm` with a new equation for the variable whose `observed` values these are."""
-    old, mean, spread = scm.equations[observed.name], observed.mean(), observed.std()
+    old = scm.equations[observed.name]
+    mean = observed.mean()
+    spread = observed.std()
     new = {
         "randomised": Equation([], lambda noise: mean + spread * (1 + noise)),
         "shifted": Equation(old.parents, lambda *arguments: old.function(*arguments) + spread, old.noise),
@@ -45,7 +48,8 @@ def simulated_study(
     """A table, an experiment on each of `tried` random variables, and the true graph."""
     rng = np.random.default_rng(seed)
     scm = random_scm(family, d, iscm=True, random_state=rng)
-    table, targets = scm.sample(OBSERVED_ROWS, random_state=rng), [scm.columns[j] for j in rng.permutation(d)[:tried]]
+    table = scm.sample(OBSERVED_ROWS, random_state=rng)
+    targets = [scm.columns[j] for j in rng.permutation(d)[:tried]]
     return table, [(changed(scm, table[t], kind).sample(TRIED_ROWS, random_state=rng), [t]) for t in targets], scm.graph
 
 # %% ../../nbs/api/studies/50_experiments.ipynb #53b9ff56
@@ -80,7 +84,8 @@ def scored(method: str, table: pd.DataFrame, experiments: Experiments, truth: nx
     }
 
 # %% ../../nbs/api/studies/50_experiments.ipynb #a4a01f28
-COLUMNS, SEEDS = 20, range(6)
+COLUMNS = 20
+SEEDS = range(6)
 TRIED = {"randomised": (0, 5, 10, 20), "shifted": (20,)}
 REAL = ("light tunnel", "Sachs", "Sachs, logarithms")
 

@@ -34,7 +34,8 @@ def broken(equation: Equation, fault: str, table: pd.DataFrame) -> Equation:
     return replace(equation, function=function)
 
 # %% ../../nbs/api/studies/60_faults.ipynb #2d86d50a
-OLD_ROWS, NEW_ROWS = 2000, 1000
+OLD_ROWS = 2000
+NEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ class Trial:
 # %% ../../nbs/api/studies/60_faults.ipynb #4c2ebee5
 def odd_rows(trial: Trial) -> tuple[pd.DataFrame, np.ndarray]:
     """`NEW_ROWS` odd rows, and the culprit of each."""
-    rng, n = np.random.default_rng([trial.seed, 2]), 10 * NEW_ROWS
-    noise, culprits = trial.scm.draw_noise(n, random_state=rng), rng.choice(np.array(trial.suspects), n)
+    rng = np.random.default_rng([trial.seed, 2])
+    n = 10 * NEW_ROWS
+    noise = trial.scm.draw_noise(n, random_state=rng)
+    culprits = rng.choice(np.array(trial.suspects), n)
     push = (rng.choice([-1, 1], n) * rng.uniform(4, 8, n))[:, None] * noise.std().to_numpy()
     rows = trial.scm.solve(noise + push * (culprits[:, None] == noise.columns.to_numpy()))
     moved = (rows - trial.scm.solve(noise))[trial.outcome].abs()

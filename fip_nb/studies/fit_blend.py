@@ -59,9 +59,11 @@ def _encoded(table: pd.DataFrame) -> Tensor:
 
 def real(whole_weight: float, pair_weight: float) -> Iterator[Example]:
     """The development tables, and each of their known pairs as a table of its own."""
-    names, one_edge = real_tables("development").index, torch.tensor([[False, True], [False, False]])
+    names = real_tables("development").index
+    one_edge = torch.tensor([[False, True], [False, False]])
     for found in map(load_real_table, names):
-        labels, pairs = list(found.table), known_pairs(found)
+        labels = list(found.table)
+        pairs = known_pairs(found)
         tier = torch.tensor([[label in members for members in found.tiers].index(True) for label in labels])
         known = torch.tensor([[(a, b) in pairs for b in labels] for a in labels])
         yield Example(_encoded(found.table), tier[:, None] < tier, known, whole_weight / len(names))
@@ -112,7 +114,9 @@ def rows_of(clues: Named, label: Tensor | bool, weight: float) -> pd.DataFrame:
 def regress(parts: list[pd.DataFrame]) -> Weights:
     """The weights that predict the labels best. Each row also enters mirrored, so that there are always two classes."""
     rows = pd.concat(parts)
-    clues, label, weight = rows.drop(columns=["label", "weight"]), rows["label"], rows["weight"] / rows["weight"].sum()
+    clues = rows.drop(columns=["label", "weight"])
+    label = rows["label"]
+    weight = rows["weight"] / rows["weight"].sum()
     regression = LogisticRegression(C=0.5 / RIDGE, fit_intercept=False, tol=1e-8, max_iter=2000)
     regression.fit(np.r_[clues, -clues], np.r_[label, 1 - label], sample_weight=np.r_[weight, weight])
     return dict(zip(clues, regression.coef_[0].tolist()))
@@ -123,7 +127,8 @@ STEPS = 6  # Later steps on a table teach little that is new.
 
 def contests(reader: Reader, example: Example) -> pd.DataFrame:
     """For each leaf and known cause along a walk, the difference of their clues."""
-    seen, differences = [], []
+    seen = []
+    differences = []
 
     def predict(columns: list[int]) -> Tensor:
         seen.append((reader.clues(columns)[0], example.known[columns][:, columns]))
@@ -163,13 +168,16 @@ def fit_scores(trials: list[Trial]) -> Blend:
 # %% ../../nbs/api/studies/21_fit_blend.ipynb #7eddc55e
 def outcomes(model: OrderModel, source: str, example: Example) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Rows for the "leaf" and the "direction" regressions of the network that M chose."""
-    oracle, known = Oracle(model, example.table), example.known
+    oracle = Oracle(model, example.table)
+    known = example.known
     steps = 0 if oracle.family == "plain" and source != "real" else 2 * STEPS
     for column, columns, leaf, direction in itertools.islice(removals(oracle, torch.zeros_like(known)), steps):
-        right, wrong = known[columns, column], known[column, columns]
+        right = known[columns, column]
+        wrong = known[column, columns]
         if (linked := right | wrong).any():
             yield "leaf", oracle.family, rows_of(leaf, ~wrong.any(), example.weight / min(len(known), steps))
-            clues, share = {name: clue[linked] for name, clue in direction.items()}, float(linked.sum() / known.sum())
+            clues = {name: clue[linked] for name, clue in direction.items()}
+            share = float(linked.sum() / known.sum())
             yield "direction", oracle.family, rows_of(clues, right[linked], example.weight * share)
 
 

@@ -17,7 +17,9 @@ from ..datasets.tiered import RealTable
 
 # %% ../../nbs/api/studies/20_known_pairs.ipynb #1b7e7163
 Pair = tuple[Hashable, Hashable]
-GROUPS, LEVEL = 4, 0.001  # A table has up to about 20 pairs, so this level rarely admits an independent one.
+# A table has up to about 20 pairs, so this level rarely admits an independent one.
+GROUPS = 4
+LEVEL = 0.001
 
 
 def _grouped(column: pd.Series) -> pd.Series:

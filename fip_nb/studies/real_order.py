@@ -57,7 +57,8 @@ ORDERERS: dict[str, Callable] = {
 
 def ordered(name: str, method: str) -> Case:
     """The share of a table's known pairs in order: in the whole table, and with each pair on its own."""
-    real, rng = datasets.load_real_table(name), np.random.default_rng(list(name.encode()))
+    real = datasets.load_real_table(name)
+    rng = np.random.default_rng(list(name.encode()))
     if not (pairs := known_pairs(real)):
         return {"pairs": 0}
     alone = [share_in_order(ORDERERS[method](real.table[list(p)].iloc[:, rng.permutation(2)], rng), [p]) for p in pairs]
@@ -65,14 +66,17 @@ def ordered(name: str, method: str) -> Case:
     return {"pairs": len(pairs), "whole": whole, "two columns": float(np.mean(alone))}
 
 # %% ../../nbs/api/studies/22_real_order.ipynb #859598cb
-QUESTIONS, RANDOM_TRIES = 3, 3
+QUESTIONS = 3
+RANDOM_TRIES = 3
 
 
 def doubted(name: str) -> Case:
     """The confidence and the truth of each edge and place that can be judged, and the order after three answers."""
-    real, rng = datasets.load_real_table(name), np.random.default_rng(0)
+    real = datasets.load_real_table(name)
+    rng = np.random.default_rng(0)
     tier: dict[Hashable, int] = {label: number for number, labels in enumerate(real.tiers) for label in labels}
-    model, pairs = FiP(progress=False, device="cpu").fit(real.table), known_pairs(real)
+    model = FiP(progress=False, device="cpu").fit(real.table)
+    pairs = known_pairs(real)
     edges = [(p, tier[a] < tier[b]) for a, b, p in model.graph_.edges(data="confidence") if tier[a] != tier[b]]
     places = []
     for place, (label, confidence) in enumerate(model.order_confidence_.items()):
@@ -85,7 +89,8 @@ def doubted(name: str) -> Case:
 
     if not pairs:
         return {"edges": edges, "places": places}
-    across, found = [(a, b) for a in tier for b in tier if tier[a] < tier[b]], model.doubts()
+    across = [(a, b) for a in tier for b in tier if tier[a] < tier[b]]
+    found = model.doubts()
     at_random = [after([across[i] for i in rng.permutation(len(across))]) for _ in range(RANDOM_TRIES)]
     mended = {"doubts": after(list(zip(found.cause, found.effect))), "random": float(np.mean(at_random))}
     return {"edges": edges, "places": places, "none": share_in_order(model.order_, pairs)} | mended
@@ -115,7 +120,8 @@ def main() -> None:
     """The command line."""
     parser = argparse.ArgumentParser("python -m fip_nb.studies.real_order", description="Order the real tables.")
     parser.add_argument("folder", type=Path, help="where the results are kept")
-    folder, reported = parser.parse_args().folder, datasets.real_tables("reported").index
+    folder = parser.parse_args().folder
+    reported = datasets.real_tables("reported").index
     orders = [{"name": name, "method": method} for name in datasets.real_tables().index for method in ORDERERS]
     graphs = [{"name": name, "method": "fip_nb", "seed": 0} for name in REAL_GRAPHS]
     graphs += [{"name": n, "method": m, "seed": 0} for n in REPORTED for m in ("fip_nb", "PC", "hill climbing")]

@@ -28,7 +28,8 @@ Sampler = Callable[[int, int], pd.DataFrame]  # From a number of rows and a seed
 
 def sequential_trees(train: pd.DataFrame) -> Sampler:
     parts = [pd.get_dummies(train[[label]]).to_numpy(float) for label in train]
-    inputs, trees = np.ones((len(train), 1)), []
+    inputs = np.ones((len(train), 1))
+    trees = []
     for (_, values), part in zip(train.items(), parts):
         is_number = pd.api.types.is_numeric_dtype(values)
         tree = (DecisionTreeRegressor if is_number else DecisionTreeClassifier)(min_samples_leaf=5, random_state=0)
@@ -36,12 +37,16 @@ def sequential_trees(train: pd.DataFrame) -> Sampler:
         inputs = np.column_stack([inputs, part])
 
     def sample(n: int, seed: int) -> pd.DataFrame:
-        rng, drawn, columns = np.random.default_rng(seed), np.ones((n, 1)), {}
+        rng = np.random.default_rng(seed)
+        drawn = np.ones((n, 1))
+        columns = {}
         for label, part, (tree, leaves) in zip(train, parts, trees):
-            by_leaf, reached = leaves.argsort(), tree.apply(drawn)
+            by_leaf = leaves.argsort()
+            reached = tree.apply(drawn)
             first, last = (np.searchsorted(leaves[by_leaf], reached, side) for side in ("left", "right"))
             donors = by_leaf[rng.integers(first, last)]
-            columns[label], drawn = train[label].to_numpy()[donors], np.column_stack([drawn, part[donors]])
+            columns[label] = train[label].to_numpy()[donors]
+            drawn = np.column_stack([drawn, part[donors]])
         return pd.DataFrame(columns)
 
     return sample
@@ -58,7 +63,8 @@ MOST_ROWS = 2000
 
 def auc(generated: pd.DataFrame, real: pd.DataFrame) -> float:
     rows = pd.get_dummies(pd.concat([generated, real]).astype({c: str for c in real.select_dtypes(exclude="number")}))
-    is_real, folds = np.arange(len(rows)) >= len(generated), StratifiedKFold(3, shuffle=True, random_state=0)
+    is_real = np.arange(len(rows)) >= len(generated)
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
     classifier = HistGradientBoostingClassifier(max_iter=50, random_state=0)
     chances = cross_val_predict(classifier, rows.to_numpy(float), is_real, cv=folds, method="predict_proba")
     return float(roc_auc_score(is_real, chances[:, 1]))
@@ -73,10 +79,12 @@ def copies(rows: pd.DataFrame, train: pd.DataFrame) -> float:
 def compare(table: pd.DataFrame, draws: int = 2) -> Case:
     """Each generator's mean AUC over `draws` samples, its share of copies, and the CPU seconds of its fit."""
     table = table.sample(min(len(table), MOST_ROWS), random_state=0)
-    train, real = table[::2], table[1::2]
+    train = table[::2]
+    real = table[1::2]
     result: Case = {"rows": len(table), "columns": table.shape[1], "copies, real": copies(real, train)}
     for name, generator in {"FiP": fip, "trees": sequential_trees}.items():
-        start, sampler = time.process_time(), generator(train)
+        start = time.process_time()
+        sampler = generator(train)
         result[f"seconds, {name}"] = time.process_time() - start
         samples = [sampler(len(real), seed) for seed in range(draws)]
         result[f"AUC, {name}"] = float(np.mean([auc(sample, real) for sample in samples]))

@@ -33,7 +33,8 @@ def collect(*suites: str, methods: Sequence[str] | None = None, folder: str | Pa
 
     Unless `methods` is given, it covers each suite's own and any user's method that has a result on its tasks.
     """
-    stored, planned = read(Path(folder)), []
+    stored = read(Path(folder))
+    planned = []
     for suite in suites:
         tasks, names = SUITES[suite]
         planned += [(task, method.name) for task, method in pair(tasks, [METHODS[name] for name in methods or names])]
@@ -103,7 +104,8 @@ def verdicts(
     rows = {}
     for case, target in targets.items():
         own = runs[(runs["method"] == method) & (runs[by] == case)]
-        made, mean = own["status"] != "not run", own[score].mean()
+        made = own["status"] != "not run"
+        mean = own[score].mean()
         met = (mean >= target if score in HIGHER_IS_BETTER else mean <= target) and (own["status"][made] == "ok").all()
         rows[case] = {
             "target": f"{target:g}",
@@ -123,7 +125,8 @@ def against(
     bar: Callable[[str, str, float], float] = lambda case, peer, mean: mean,
 ) -> pd.DataFrame:
     """`method` beside each peer. The target is `bar(case, peer, the peer's mean)`: by default, to match it."""
-    rows, sign = {}, 1 if score in HIGHER_IS_BETTER else -1
+    rows = {}
+    sign = 1 if score in HIGHER_IS_BETTER else -1
     for case, group in runs.groupby("case", sort=False):
         tables = group.set_index([field for field in Task._fields if field != "rescaled"])
         for peer in (peer for peer in peers if peer in set(group["method"])):
@@ -137,9 +140,11 @@ def against(
                 "verdict": "not compared",
             }
             if both.any():
-                mine, other = ours[score][both].mean(), theirs[score][both].mean()
+                mine = ours[score][both].mean()
+                other = theirs[score][both].mean()
                 met = sign * mine >= sign * bar(case, peer, other) and ours["status"].isin(["ok", "not run"]).all()
-                row[method], row["peer"] = f"{mine:.4g}", f"{other:.4g}"
+                row[method] = f"{mine:.4g}"
+                row["peer"] = f"{other:.4g}"
                 row["ahead"] = "neither" if mine == other else method if sign * mine > sign * other else peer
                 row["verdict"] = _verdict(met, "not run" not in {*ours["status"], *theirs["status"]})
             rows[case, peer] = row
@@ -151,14 +156,16 @@ _LABELS = {"tos": "TOS", "f1": "F1", "error": "counterfactual error", "d": "colu
 
 def plot_scores(runs: pd.DataFrame, score: str, *, x: str = "d") -> Figure:
     """A panel per case: each run as a dot, and each method's mean as a line against `x`."""
-    cases, methods = list(runs["case"].unique()), list(runs["method"].unique())
+    cases = list(runs["case"].unique())
+    methods = list(runs["method"].unique())
     figure, _ = plt.subplots(1, len(cases), figsize=(2 + 2.8 * len(cases), 3.2), sharey=True, layout="constrained")
     lines = {}
     for ax, case in zip(figure.axes, cases):
         planned = runs[runs["case"] == case]
         finished = planned[planned["status"] == "ok"].dropna(subset=score)
         for method, own in finished.groupby("method", sort=False):
-            colour, means = f"C{methods.index(method)}", own.groupby(x)[score].mean()
+            colour = f"C{methods.index(method)}"
+            means = own.groupby(x)[score].mean()
             ax.plot(own[x], own[score], ".", color=colour, alpha=0.3)
             (lines[method],) = ax.plot(means.index, means, "o-", color=colour)
         if finished.empty:

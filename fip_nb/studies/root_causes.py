@@ -28,7 +28,8 @@ from .faults import FAULTS, NEW_ROWS, Trial, odd_rows, shifted_table
 
 # %% ../../nbs/api/studies/62_root_causes.ipynb #3fd46584
 def _metered(question: Question, rows: pd.DataFrame, method: str) -> tuple[Any, Case]:
-    process, is_done = psutil.Process(), Event()
+    process = psutil.Process()
+    is_done = Event()
 
     def watch() -> int:
         peak = process.memory_info().rss
@@ -37,9 +38,12 @@ def _metered(question: Question, rows: pd.DataFrame, method: str) -> tuple[Any, 
         return peak
 
     with ThreadPoolExecutor(1) as pool:
-        before, peak, start = process.memory_info().rss, pool.submit(watch), time.thread_time()
+        before = process.memory_info().rss
+        peak = pool.submit(watch)
+        start = time.thread_time()
         try:
-            answer, seconds = question(rows), time.thread_time() - start
+            answer = question(rows)
+            seconds = time.thread_time() - start
         finally:
             is_done.set()
     peer = {"dowhy": metadata.version("dowhy")} if method.startswith("DoWhy") else {}
@@ -58,7 +62,8 @@ def tables(family: str, d: int, seed: int, method: str) -> Case:
     trial = Trial.draw(family, d, seed)
     new, truth = shifted_table(trial)
     answer, cost = _metered(prepared(method, family, d, seed), new, method)
-    changed, error = answer["changed"][trial.suspects], answer["contribution"].sub(truth, fill_value=0).abs().sum()
+    changed = answer["changed"][trial.suspects]
+    error = answer["contribution"].sub(truth, fill_value=0).abs().sum()
     found = int(changed[truth.index].sum())
     return {
         "found": found,
@@ -69,13 +74,17 @@ def tables(family: str, d: int, seed: int, method: str) -> Case:
 # %% ../../nbs/api/studies/62_root_causes.ipynb #2eba00fa
 def alarms(family: str, d: int, seed: int, fault: str, count: int) -> Case:
     """Of `count` tables with this `fault` or "none", those in which it is found, and those with any false alarm."""
-    trial, question = Trial.draw(family, d, seed), prepared("FiP test", family, d, seed)
-    rng, found, false = np.random.default_rng([seed, *fault.encode()]), 0, 0
+    trial = Trial.draw(family, d, seed)
+    question = prepared("FiP test", family, d, seed)
+    rng = np.random.default_rng([seed, *fault.encode()])
+    found = 0
+    false = 0
     able = [label for label in trial.suspects if fault != "slope" or trial.scm.equations[label].parents]
     for _ in range(count):
         faults = {} if fault == "none" else {able[rng.integers(len(able))]: fault}
         changed = question(trial.with_faults(faults).sample(NEW_ROWS, random_state=rng))["changed"]
-        found, false = found + changed[list(faults)].any(), false + changed.drop(list(faults)).any()
+        found = found + changed[list(faults)].any()
+        false = false + changed.drop(list(faults)).any()
     return {"found": int(found), "false": int(false)}
 
 # %% ../../nbs/api/studies/62_root_causes.ipynb #290151de
@@ -94,10 +103,12 @@ def halves(name: str) -> Case:
 # %% ../../nbs/api/studies/62_root_causes.ipynb #45ca542d
 def tunnel(graph: str) -> Case:
     """What the model with the "true" or the "learned" graph says of each experiment."""
-    data, lines = datasets.load_light_tunnel(), []
+    data = datasets.load_light_tunnel()
+    lines = []
     model = FiP(progress=False).fit(data.table[:-NEW_ROWS], graph=data.graph if graph == "true" else None)
     for new, [target] in [*load_light_tunnel_experiments(), (data.table[-NEW_ROWS:], ["none"])]:
-        changes, suspects = model.explain_change(new), model.root_causes(new).idxmax(axis=1)
+        changes = model.explain_change(new)
+        suspects = model.root_causes(new).idxmax(axis=1)
         lines.append(
             {
                 "target": target,
@@ -106,7 +117,8 @@ def tunnel(graph: str) -> Case:
                 "rows right": float((suspects == target).mean()),
             }
         )
-    found, true = set(model.graph_.edges), set(data.graph.edges)
+    found = set(model.graph_.edges)
+    true = set(data.graph.edges)
     return {"experiments": lines, "f1": 2 * len(found & true) / (len(found) + len(true))}
 
 # %% ../../nbs/api/studies/62_root_causes.ipynb #51e4658c
@@ -130,10 +142,8 @@ def cases(library: str, trial: tuple[str, int, int]) -> dict[str, list[Case]]:
     counts = {", light": LIGHT_ROWS[trial]} | ({"": DEFAULT_ROWS[trial]} if trial in DEFAULT_ROWS else {})
     if library == "DoWhy":
         asked = [(f"attribute_anomalies{setting}", count) for setting, count in counts.items()]
-        asked, split = (
-            [*asked, ("anomaly_scores", LIGHT_ROWS[trial])],
-            [f"distribution_change{setting}" for setting in counts],
-        )
+        asked = [*asked, ("anomaly_scores", LIGHT_ROWS[trial])]
+        split = [f"distribution_change{setting}" for setting in counts]
     else:
         asked = [(name, count) for name in ("root_causes", "contributions") for count in (*counts.values(), NEW_ROWS)]
         split = ["explain_change"]

@@ -65,10 +65,12 @@ def _peak_bytes() -> int:
 def measure(family: str, d: int, rows: int) -> Case:
     """Fit one table from nothing, then time the questions that follow."""
 
-    scm, model = random_scm(family, d, random_state=0), FiP(device="cpu", progress=False)
+    scm = random_scm(family, d, random_state=0)
+    model = FiP(device="cpu", progress=False)
     table = scm.sample(rows, random_state=0)
     result = {"fit": _seconds(lambda: model.fit(table))}
-    some, first = table.head(10_000), model.order_[0]
+    some = table.head(10_000)
+    first = model.order_[0]
     result |= {
         "noise": _seconds(lambda: model.noise(some)),
         "sample": _seconds(lambda: model.sample(len(some))),

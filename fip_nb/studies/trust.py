@@ -34,7 +34,8 @@ def sound(family: str, seed: int, intervals: bool) -> Case:
     """The `findings` and, if asked, which intervals cover the truth."""
     scm = random_scm(family, 5, random_state=seed)
     table = scm.sample(ROWS, random_state=seed)
-    model, covered = FiP(progress=False).fit(table), []
+    model = FiP(progress=False).fit(table)
+    covered = []
     for cause, effect in list(scm.graph.edges)[: 3 * intervals]:
         high, low = ({cause: value} for value in table[cause].quantile([0.75, 0.25]))
         above, below = (scm.sample(50_000, do=do, random_state=0)[effect].mean() for do in (high, low))
@@ -47,12 +48,14 @@ def sound(family: str, seed: int, intervals: bool) -> Case:
 # %% ../../nbs/api/studies/16_trust.ipynb #3f691598
 def planted(fault: str, seed: int) -> Case:
     """The `findings` on a table with this fault."""
-    rng, order = np.random.default_rng(seed), None
+    rng = np.random.default_rng(seed)
+    order = None
     hidden, a, b = rng.laplace(size=(3, ROWS))
     if fault == "hidden confounder":
         table = pd.DataFrame({"a": rng.uniform(0.5, 2) * hidden + a, "b": rng.uniform(0.5, 2) * hidden + b})
     elif fault == "reversed edge":
-        table, order = pd.DataFrame({"a": a, "b": fourier(1, 1.5, 2, rng)(a[:, None]) + 0.3 * b}), ["b", "a"]
+        table = pd.DataFrame({"a": a, "b": fourier(1, 1.5, 2, rng)(a[:, None]) + 0.3 * b})
+        order = ["b", "a"]
     else:
         table = random_scm("LIN IN", 5, random_state=rng).sample(ROWS, random_state=rng)
     return findings(FiP(progress=False).fit(table, order=order))
@@ -61,10 +64,13 @@ def planted(fault: str, seed: int) -> Case:
 def far(seed: int) -> Case:
     """The relative errors of FiP and of least squares on the true parents, and whether the graph is right."""
     rng = np.random.default_rng(seed)
-    bend, offset, root = rng.uniform(-0.1, 0.1), rng.normal(), Equation([], lambda u: u)
+    bend = rng.uniform(-0.1, 0.1)
+    offset = rng.normal()
+    root = Equation([], lambda u: u)
     effect = Equation(["strong", "weak"], lambda a, b, u: a + bend * np.tanh(a + offset) + 0.02 * b + 0.1 * u, laplace)
     scm = SCM({"strong": root, "weak": root, "y": effect})
-    table, noise = scm.sample(2 * ROWS, random_state=rng), scm.draw_noise(20_000, random_state=rng)
+    table = scm.sample(2 * ROWS, random_state=rng)
+    noise = scm.draw_noise(20_000, random_state=rng)
     model = FiP(progress=False).fit(table, order=scm.order)
     slopes = slopes_of(table.assign(y=1).to_numpy(), table["y"].to_numpy())
     result: Case = {"right graph": set(model.graph_.edges) == set(scm.graph.edges)}
@@ -77,7 +83,8 @@ def far(seed: int) -> Case:
 
 
 if __name__ == "__main__" and "__file__" in globals():
-    folder, faults = Path(sys.argv[1]), ("hidden confounder", "reversed edge", "linear Gaussian")
+    folder = Path(sys.argv[1])
+    faults = ("hidden confounder", "reversed edge", "linear Gaussian")
     tables = [("LIN OUT", seed, True) for seed in range(40)] + [("RFF OUT", seed, seed < 10) for seed in range(20)]
     run_study(folder / "trust_far.json", far, [{"seed": seed} for seed in range(20)])
     run_study(

@@ -144,7 +144,8 @@ def _fault(series: pd.Series, declared: str | None) -> Fault | None:
             )
         return None
     present = series.dropna()
-    shown, content = f"such as {str(present.iloc[0])[:60]!r}", pd.api.types.infer_dtype(present)
+    shown = f"such as {str(present.iloc[0])[:60]!r}"
+    content = pd.api.types.infer_dtype(present)
     if content in _TIMES or series.dtype.kind == "M":
         return "Dates or times", shown, _DROP_TIMES
     if content.startswith("timedelta") or series.dtype.kind == "m":

@@ -24,7 +24,8 @@ FAR_BELOW_ZERO = 1.5  # There a -1 is far, and on a scale that starts at 0 it is
 def _codes_above(values: np.ndarray, distinct: np.ndarray, counts: np.ndarray, sign: int) -> list[float]:
     """The codes among the greatest of `values`, all of which have been multiplied by `sign`."""
     for first in range(len(distinct) - 1, 1, -1):
-        code, rest = sign * distinct[first], distinct[:first]
+        code = sign * distinct[first]
+        rest = distinct[:first]
         if not _CODE.fullmatch(f"{code:.15g}"):
             break
         gap = distinct[first] - rest[-1]

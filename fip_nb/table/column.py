@@ -170,7 +170,8 @@ class Column:
 
     def _exact(self, values: np.ndarray) -> np.ndarray:
         """`values`, with those that only rounding keeps from a possible value replaced by it."""
-        tolerance, nearest = 1e-9 * self.scale + 1e-15 * abs(self.center), []
+        tolerance = 1e-9 * self.scale + 1e-15 * abs(self.center)
+        nearest = []
         if self.step:
             stepped = self.grid[0] + self.step * ((values - self.grid[0]) / self.step).round()
             nearest.append(stepped if self.decimals is None else stepped.round(self.decimals) + 0.0)

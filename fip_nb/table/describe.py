@@ -59,7 +59,8 @@ def describe_column(
     present = {plain(value) for value in series.drop_duplicates().tolist()}
     if isinstance(series.dtype, pd.CategoricalDtype):
         categories = plain(tuple(series.cat.categories.tolist()))
-        levels, ordered = tuple(level for level in categories if level in present), bool(series.cat.ordered)
+        levels = tuple(level for level in categories if level in present)
+        ordered = bool(series.cat.ordered)
     else:
         levels = tuple(sorted(present, key=None if numeric else lambda level: (type(level).__name__, level)))
         ordered = numeric
@@ -80,7 +81,8 @@ def _continuous(
 ) -> Column:
     if declared == "count" and len(odd := values[(values < 0) | (values != values.round())]):
         raise ValueError(f"`column_types` calls {label!r} a count, but it has {odd[0]:.10g}. Try 'continuous'.")
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     # Working in units of a power of two is exact, and the squares neither overflow nor vanish.
     exponent = math.frexp(max(-low, high))[1]
     scaled = np.ldexp(values, -exponent)
@@ -109,7 +111,8 @@ UNIX_TIMES = 1e9  # Seconds since 1970 passed this in 2001.
 
 def _ticks_like_a_clock(values: np.ndarray) -> bool:
     """Whether sorted `values` come at a steady pace, or lie where only timestamps do."""
-    steps, nearest = np.abs(np.diff(values)), np.abs(values).min()
+    steps = np.abs(np.diff(values))
+    nearest = np.abs(values).min()
     is_steady = np.median(np.abs(steps / np.median(steps) - 1)) < 0.1
     is_whole = (values == np.round(values)).all()
     is_even = np.abs(values - np.linspace(values[0], values[-1], len(values))).max() < 0.1 * np.ptp(values)

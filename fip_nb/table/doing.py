@@ -51,10 +51,12 @@ BLOCK_CELLS = 2_000_000  # 16 MB.
 
 
 def draw(model: Model, n: int, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
-    schema, generator = model.schema, seeds.torch_stream(seed, "sample")
+    schema = model.schema
+    generator = seeds.torch_stream(seed, "sample")
     is_whole = isinstance(do, Mapping) and any(callable(v) or pd.api.types.is_list_like(v) for v in do.values())
     size = n if is_whole else min(n, max(1, BLOCK_CELLS // model.scm.slots[-1].stop))
-    interventions, columns = schema.interventions(do, size), dict[int, pd.Series]()
+    interventions = schema.interventions(do, size)
+    columns = dict[int, pd.Series]()
     for start in range(0, n, size):
         x = model.scm.sample(size, model.narrow(interventions), generator)
         x = with_wild_cells(model, x, model.narrow(interventions), generator)
@@ -67,7 +69,8 @@ def draw(model: Model, n: int, do: Mapping[Any, Any] | None, seed: int) -> pd.Da
 
 # %% ../../nbs/api/table/33_doing.ipynb #efcd5f75
 def counterfactual(model: Model, rows: Any, do: Mapping[Any, Any] | None, seed: int) -> pd.DataFrame:
-    schema, (x, index) = model.schema, model.encode(rows, gaps=True)
+    schema = model.schema
+    x, index = model.encode(rows, gaps=True)
     interventions = schema.interventions(do, len(x), index, like=rows)
     generator = torch.Generator().manual_seed(model.seed_for(seed, "counterfactual"))
     x = model.scm.counterfactual(filled(model.scm, x, generator), model.narrow(interventions), generator)
@@ -75,7 +78,8 @@ def counterfactual(model: Model, rows: Any, do: Mapping[Any, Any] | None, seed: 
 
 
 def noise(model: Model, rows: Any) -> pd.DataFrame:
-    schema, (x, index) = model.schema, model.encode(rows, gaps=True)
+    schema = model.schema
+    x, index = model.encode(rows, gaps=True)
     conditionals = model.scm.conditionals(x.nan_to_num())
     residuals = torch.stack([family.residual(given, value) for family, given, value in conditionals], dim=1)
     for variable, mechanism in enumerate(model.scm.mechanisms):

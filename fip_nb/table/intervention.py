@@ -88,9 +88,13 @@ class Intervention:
         *,
         argument: str = "do",
     ) -> None:
-        self.column, self.n_rows, self.index, self.factual = column, n_rows, index, factual
+        self.column = column
+        self.n_rows = n_rows
+        self.index = index
+        self.factual = factual
         self.function = value if callable(value) else None
-        self.warned, self.argument = False, argument
+        self.warned = False
+        self.argument = argument
         self.result = None if callable(value) else self._checked(value, f"`{argument}[{column.label!r}]`")
 
     def __call__(self, natural: Tensor) -> Tensor:

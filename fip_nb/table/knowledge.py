@@ -115,7 +115,8 @@ def _label_list(value: Any, argument: str, example: str = "['age', 'sex']") -> t
 
 
 def _edge_list(value: Any, argument: str) -> tuple[tuple[Hashable, Hashable], ...]:
-    example, edges = "[('cause', 'effect')]", []
+    example = "[('cause', 'effect')]"
+    edges = []
     if isinstance(value, nx.Graph) and not value.is_directed():
         raise TypeError(f"`{argument}` must be directed: give a networkx.DiGraph or a list such as {example}.")
     pairs = list(value.edges()) if isinstance(value, nx.Graph) else list(value) if isinstance(value, Set) else value
@@ -169,8 +170,10 @@ class Knowledge:
         if isinstance(self.tiers, Set):
             raise TypeError(f"`tiers` must be a list such as {example}; a set has no order.")
         tiers = tuple(_label_list(tier, "tiers", example) for tier in _items(self.tiers, "tiers", example))
-        required, forbidden = _edge_list(self.required, "required"), _edge_list(self.forbidden, "forbidden")
-        roots, leaves = _label_list(self.roots, "roots"), _label_list(self.leaves, "leaves")
+        required = _edge_list(self.required, "required")
+        forbidden = _edge_list(self.forbidden, "forbidden")
+        roots = _label_list(self.roots, "roots")
+        leaves = _label_list(self.leaves, "leaves")
         for name, value in dict(
             tiers=tiers, required=required, forbidden=forbidden, roots=roots, leaves=leaves
         ).items():
@@ -229,7 +232,8 @@ def order_constraints(
     """
     if isinstance(order, set | frozenset):
         raise TypeError("`order` must be a list of labels, causes first; a set has no order.")
-    listed, labels = _label_list(order, "order"), list(labels)
+    listed = _label_list(order, "order")
+    labels = list(labels)
     positions = find_labels(listed, labels, "order")
     if repeated := _repeated(listed):
         raise ValueError(f"`order` lists {listing(repeated)} more than once. List each column once.")
@@ -240,7 +244,8 @@ def order_constraints(
         )
     rank = torch.full((len(labels),), torch.nan)
     rank[positions] = torch.arange(len(positions), dtype=rank.dtype)
-    free, before = Constraints.unconstrained(len(labels)), rank[:, None] < rank
+    free = Constraints.unconstrained(len(labels))
+    before = rank[:, None] < rank
     return Constraints(before, free.required, free.allowed & ~before.T, tuple(labels))
 
 

@@ -21,9 +21,11 @@ class TableWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue `message` as a `TableWarning` that points at the user's calling line."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH:
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, TableWarning, stacklevel=level)
 
 # %% ../../nbs/api/table/01_messages.ipynb #fb6cb8ce

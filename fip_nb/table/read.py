@@ -143,7 +143,8 @@ def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str)
                 f"With missing='use' a column needs {MIN_ROWS} values, but {', '.join(sparse)}. Drop such columns."
             )
         return ~np.all(holes, axis=0), ""
-    keep, counts = np.ones(len(cells[0]), dtype=bool), []
+    keep = np.ones(len(cells[0]), dtype=bool)
+    counts = []
     for series, label in zip(cells, labels):
         if (absent := is_missing(series)).any():
             keep &= ~absent
@@ -239,7 +240,8 @@ def _exact_groups(columns: Sequence[Column], values: np.ndarray, among: list[int
 
 def _derived(columns: Sequence[Column], values: np.ndarray, before: np.ndarray) -> list[int]:
     """The columns that follow exactly from others known to come `before` them. Any other exact relation is refused."""
-    everything, derived = list(range(len(columns))), list[int]()
+    everything = list(range(len(columns)))
+    derived = list[int]()
     groups = _exact_groups(columns, values, everything)
     for group in groups:
         for column in sorted(group, key=lambda position: before[:, position].sum()):
@@ -394,7 +396,8 @@ def read_whole(
         encoded[:, position] = column.encode(one.iloc[rows], "table", gaps=True)
     drawn = subsample(encoded, columns, max_rows, random_state)
     whole = Table(schema, encoded, frame.index, torch.from_numpy(rows), drawn)
-    values, rows = whole.learned, rows[drawn.numpy()]
+    values = whole.learned
+    rows = rows[drawn.numpy()]
     # Rounding is relative to the numbers as stored, so continuous columns are checked in the user's units.
     stored = [
         as_floats(cells[position])[rows] if columns[position].kind == "continuous" else values[:, position].numpy()

@@ -150,7 +150,8 @@ class Sample(Rows):
 
     def with_rare_rows(self, order: list[int], seed: int) -> "Sample":
         """`training` with the rare levels and tails that it lacks. They count for what follows their reason."""
-        observed, training = self.observed, self.training
+        observed = self.observed
+        training = self.training
         if len(observed) <= MAX_ROWS or self.weights is not None:
             return training
         extra, reasons = rare_rows(observed.values, self.columns, torch.isin(observed.places, training.places), seed)

@@ -24,7 +24,9 @@ from .doing import BLOCK_CELLS, with_wild_cells
 from .model import Model
 
 # %% ../../nbs/api/table/34_seeing.ipynb #c7ed1d6d
-FEWEST_WORTH, WORTH_PER_ROW = 50, 0.25  # Fewer independent rows than this, or than this per row up to 10,000, is few.
+# Fewer independent rows than this, or than this per row up to 10,000, is few.
+FEWEST_WORTH = 50
+WORTH_PER_ROW = 0.25
 
 
 def _evidence(
@@ -33,7 +35,8 @@ def _evidence(
     """The values and the tests in `given`, by position."""
     if not isinstance(given, Mapping):
         raise TypeError(f"`given` must be a dict such as {{{schema.labels[0]!r}: value}}, not {type(given).__name__}.")
-    values, tests = {}, {}
+    values = {}
+    tests = {}
     for label, value in given.items():
         position = schema.position(label, "given")
         if label in do:
@@ -51,7 +54,8 @@ def _evidence(
 
 
 def _passes(fitted: Model, x: Tensor, tests: Mapping[int, Callable]) -> Tensor:
-    wide, passes = fitted.widen(x), np.ones(len(x), dtype=bool)
+    wide = fitted.widen(x)
+    passes = np.ones(len(x), dtype=bool)
     for position, test in tests.items():
         column = fitted.schema.columns[position]
         answer = np.asarray(test(pd.Series(column.decode(wide[:, position]), name=column.label)))
@@ -64,7 +68,8 @@ def _passes(fitted: Model, x: Tensor, tests: Mapping[int, Callable]) -> Tensor:
 def sample_given(
     fitted: Model, n: int, do: Mapping[Any, Any] | None, given: Mapping[Any, Any], seed: int
 ) -> pd.DataFrame:
-    schema, generator = fitted.schema, seeds.torch_stream(seed, "sample given")
+    schema = fitted.schema
+    generator = seeds.torch_stream(seed, "sample given")
     pool = not (isinstance(do, Mapping) and any(map(pd.api.types.is_list_like, do.values())))
     size = min(max(4 * n, 20_000), max(1000, BLOCK_CELLS // fitted.scm.slots[-1].stop)) if pool else n
     interventions = schema.interventions(do, size)
@@ -98,7 +103,8 @@ GAP_DRAWS = 1000  # Over these the missing cells of a row are averaged out, to a
 
 def log_likelihoods(fitted: Model, rows: Any) -> pd.Series:
     x, index = fitted.encode(rows, gaps=True)
-    units, generator = [column.scale for column in fitted.columns], seeds.torch_stream(0, "likelihood")
+    units = [column.scale for column in fitted.columns]
+    generator = seeds.torch_stream(0, "likelihood")
     totals = fitted.scm.log_prob(x.nan_to_num(), units).sum(dim=1)
     incomplete = x.isnan().any(dim=1).nonzero()[:, 0]
     for block in filter(len, incomplete.split(max(1, BLOCK_CELLS // (GAP_DRAWS * fitted.scm.slots[-1].stop)))):
@@ -111,7 +117,8 @@ def log_likelihoods(fitted: Model, rows: Any) -> pd.Series:
 def slopes(fitted: Model) -> Tensor:
     """The slope of each edge, indexed as `fitted.structure.graph` is."""
     if "slopes" not in fitted.cache:
-        order, columns = torch.tensor(fitted.order), fitted.schema.variables
+        order = torch.tensor(fitted.order)
+        columns = fitted.schema.variables
         standard = mean_slopes(fitted.scm, fitted.structure.graph[order][:, order])[order.argsort()][:, order.argsort()]
         units = standard.new_tensor([c.scale if c.ordered or len(c.levels) <= 2 else torch.nan for c in columns])
         fitted.cache["slopes"] = standard * units / units[:, None]

@@ -14,12 +14,15 @@ from typing import Any
 import numpy as np
 
 # %% ../../nbs/api/table/12_values.ipynb #773c9151
-MOST_DECIMALS, MOST_STEPS = 4, 10_000  # A finer rounding than this changes no answer.
+# A finer rounding than this changes no answer.
+MOST_DECIMALS = 4
+MOST_STEPS = 10_000
 
 
 def find_step(distinct: np.ndarray) -> tuple[float, int | None]:
     """The step between sorted `distinct` values, or 0, and the decimals that write them, if few do."""
-    span, size = distinct[-1] - distinct[0], np.abs(distinct).max()
+    span = distinct[-1] - distinct[0]
+    size = np.abs(distinct).max()
     for decimals in range(MOST_DECIMALS + 1):
         if size * 10**decimals < 1e13 and np.allclose(distinct.round(decimals), distinct, rtol=1e-15, atol=0):
             whole = (distinct * 10**decimals).round().astype(np.int64)
@@ -31,7 +34,11 @@ def find_step(distinct: np.ndarray) -> tuple[float, int | None]:
     return 0.0, None
 
 # %% ../../nbs/api/table/12_values.ipynb #b5403018
-PILE_ROWS, PILE_SHARE, PILE_HEIGHT, MOST_PILES = 5, 0.01, 5, 3  # Five times as high as the two values on each side.
+# Five times as high as the two values on each side.
+PILE_ROWS = 5
+PILE_SHARE = 0.01
+PILE_HEIGHT = 5
+MOST_PILES = 3
 
 
 def find_piles(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -44,9 +51,13 @@ def find_piles(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return is_pile & np.isin(np.arange(len(counts)), highest)
 
 # %% ../../nbs/api/table/12_values.ipynb #8312302d
-MOST_LISTED, RARE_ROWS = 500, 5
-NEW_ON_STEPS, NEW_OFF_STEPS = 0.2, 0.1  # The chance of a new value, below which a list is kept. Steps can fill holes.
-END_ROWS, END_SHARE = 10, 0.05
+MOST_LISTED = 500
+RARE_ROWS = 5
+# The chance of a new value, below which a list is kept. Steps can fill holes.
+NEW_ON_STEPS = 0.2
+NEW_OFF_STEPS = 0.1
+END_ROWS = 10
+END_SHARE = 0.05
 
 
 def _filled(distinct: np.ndarray, counts: np.ndarray, step: float, decimals: int | None) -> np.ndarray:
@@ -67,10 +78,13 @@ def _last_step(start: float, bound: float, step: float, decimals: int | None) ->
 def possible_values(values: np.ndarray, lower: float, upper: float, declared: str | None = None) -> dict[str, Any]:
     """The fields of a `Column` that say which values it can hold, within its bounds."""
     distinct, counts = np.unique(values, return_counts=True)
-    (step, decimals), is_pile = (1.0, 0) if declared == "count" else find_step(distinct), find_piles(distinct, counts)
+    step, decimals = (1.0, 0) if declared == "count" else find_step(distinct)
+    is_pile = find_piles(distinct, counts)
     is_new = (counts == 1).sum() / counts[~is_pile].sum()
     is_listed = len(distinct) <= MOST_LISTED and is_new <= (NEW_ON_STEPS if step else NEW_OFF_STEPS)
-    low, high, piles = float(distinct[0]), float(distinct[-1]), tuple(distinct[is_pile].tolist())
+    low = float(distinct[0])
+    high = float(distinct[-1])
+    piles = tuple(distinct[is_pile].tolist())
     if declared != "scale" and not step and not is_listed:
         return {"piles": piles}
     is_end = (counts[[0, -1]] >= max(3, min(END_ROWS, END_SHARE * len(values)))) & is_listed | is_pile[[0, -1]]
@@ -87,7 +101,9 @@ def possible_values(values: np.ndarray, lower: float, upper: float, declared: st
 
 # %% ../../nbs/api/table/12_values.ipynb #7c0ac112
 EDGE = 0.25  # In standard deviations.
-CROWD_ROWS, CROWD_SHARE = 3, 0.005  # A bell that just fits within a bound has fewer rows than this at its edge.
+# A bell that just fits within a bound has fewer rows than this at its edge.
+CROWD_ROWS = 3
+CROWD_SHARE = 0.005
 
 
 def guess_bounds(values: np.ndarray) -> tuple[float, float]:

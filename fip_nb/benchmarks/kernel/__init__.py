@@ -72,7 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--no-resources", dest="resources", action="store_false", help="skip compiling for absent cards"
     )
     options = vars(parser.parse_args(arguments))
-    folder, picture = options.pop("out"), options.pop("picture")
+    folder = options.pop("out")
+    picture = options.pop("picture")
     result = run_microbenchmark(**options, folder=folder)
     print(f"Saved {save_result(result, folder)}")
     _print(result)

@@ -29,7 +29,8 @@ def _error(results: tuple[Tensor, ...], work: Workload, tensors: list[Tensor]) -
 # %% ../../../nbs/api/benchmarks/kernel/07_compare.ipynb #4de1083a
 def compare(methods: Sequence[str], work: Workload, device: torch.device, deadline: float) -> list[dict[str, Any]]:
     "A row for each method, with its times for forward plus backward, or a note on why it has none."
-    tensors, calls = work.tensors(device), {}
+    tensors = work.tensors(device)
+    calls = {}
     rows: dict[str, dict[str, Any]] = {method: work._asdict() | {"method": method} for method in methods}
     if set(methods) & set(COMPILED):
         torch.compiler.reset()  # After eight shapes, torch.compile would fall back to eager.
@@ -40,7 +41,8 @@ def compare(methods: Sequence[str], work: Workload, device: torch.device, deadli
                 continue
             try:
                 call = partial(both_passes, contender(method, work, device), tensors)
-                row["error"], calls[method] = _error(call(), work, tensors), call
+                row["error"] = _error(call(), work, tensors)
+                calls[method] = call
             except Exception as error:
                 if method not in COMPILED and not isinstance(error, torch.OutOfMemoryError):
                     raise

@@ -64,7 +64,8 @@ def _count(call: Callable[[], object], launches: list[Any]) -> Operations:
 
 def _pairs_computed(launches: list[Any]) -> float:
     "From the last launch of the kernel over lists, whose programs each walk one query's list for a block of rows."
-    programs, (heads, _, _, rows) = launches[-1][0], (each.value for each in launches[-1][-1])
+    programs = launches[-1][0]
+    heads, _, _, rows = (each.value for each in launches[-1][-1])
     return programs * rows / (_D * heads * LEARNER_BATCH)
 
 
@@ -80,7 +81,8 @@ def measure_costs() -> dict[str, float]:
     layouts = [resources.both_passes(layout, "fp32", _D, 8, LEARNER_BATCH) for layout in ("masked", "lists")]
     output_bytes = 4 * LEARNER_BATCH * _D * 2 * 8
     step, arguments = training_step("triton", _D, CPU)
-    best, lowest = copy.deepcopy(step.network), torch.zeros(_D)
+    best = copy.deepcopy(step.network)
+    lowest = torch.zeros(_D)
     return {
         "Python calls": python_calls(ours),
         "host time over eager's": our_seconds / eager_seconds,

@@ -64,7 +64,8 @@ def device_seconds(call: Callable[[], object], rounds: int = 3) -> float:
 @contextmanager
 def conditions(precision: str, device: torch.device) -> Iterator[None]:
     "Allow TF32 only if `precision` is `tf32`, and use one thread on a CPU. Both settings are put back afterwards."
-    threads, older = torch.get_num_threads(), "highest"
+    threads = torch.get_num_threads()
+    older = "highest"
     with suppress(RuntimeError):
         older = torch.get_float32_matmul_precision()
     holders = [torch.backends.cuda, torch.backends.mkldnn] * hasattr(torch.backends, "fp32_precision")

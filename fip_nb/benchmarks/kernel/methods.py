@@ -24,7 +24,8 @@ from ...learn.training import Match, Step
 from ...scm.transformer import CausalTransformer
 
 # %% ../../../nbs/api/benchmarks/kernel/01_methods.ipynb #7910051b
-LEARNER_BATCH, LEARNER_PARENTS = 512, 3
+LEARNER_BATCH = 512
+LEARNER_PARENTS = 3
 
 
 def sparse_mask(d: int) -> Tensor:
@@ -67,7 +68,8 @@ def both_passes(attend: Callable[..., Tensor], tensors: list[Tensor]) -> tuple[T
 
 # %% ../../../nbs/api/benchmarks/kernel/01_methods.ipynb #fd818286
 def _flex(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
-    size, wanted = q.shape[-1], flex_attention.AuxRequest(lse=True)
+    size = q.shape[-1]
+    wanted = flex_attention.AuxRequest(lse=True)
     q, k, v = (pad(x, (0, 16 - size)) if size < 16 else x for x in (q, k, v))
     out, extras = flex_attention.flex_attention(q, k, v, scale=size**-0.5, return_aux=wanted, **options)
     assert extras.lse is not None
@@ -92,7 +94,8 @@ def _uncompiled(method: str, work: Workload, device: torch.device) -> Callable[.
         if is_papers:
             return partial(reference_attention, mask=mask)
         return lambda q, x, embedding, bias: reference_over_scalars(q, x, embedding, mask, bias)
-    backend, parents = "triton" if method == "kernel" else "torch", parent_lists(mask)
+    backend = "triton" if method == "kernel" else "torch"
+    parents = parent_lists(mask)
     if is_papers:
         return partial(dag_attention, backend=backend)
     return lambda q, x, embedding, bias: attend_to_parents(q, x, embedding, parents, bias, backend)

@@ -62,12 +62,14 @@ def _environment(device: torch.device) -> dict[str, Any]:
 
         versions["triton"] = triton.__version__
     if device.type == "cuda":
-        name, clock = torch.cuda.get_device_name(device), "wall clock"
+        name = torch.cuda.get_device_name(device)
+        clock = "wall clock"
         versions["rocm" if torch.version.hip else "cuda"] = str(torch.version.hip or torch.version.cuda)
     else:
         info = Path("/proc/cpuinfo")
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-        name, clock = model[1] if model else platform.machine(), "process CPU time, one thread"
+        name = model[1] if model else platform.machine()
+        clock = "process CPU time, one thread"
     return {"device": name, "device_type": device.type, "clock": clock, "versions": versions, "code": kernel_digest()}
 
 
@@ -158,7 +160,8 @@ def run_microbenchmark(
         The measurements, the device and the versions, ready for `json.dump`.
     """
     where = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
-    on_gpu, deadline = where.type == "cuda", time.time() + 60 * minutes
+    on_gpu = where.type == "cuda"
+    deadline = time.time() + 60 * minutes
     learner_batch, batch = (LEARNER_BATCH, 2048 if on_gpu else 128) if batch is None else (batch, batch)
     if on_gpu and not torch.cuda.is_available():
         raise ValueError("device='cuda' was asked for, but torch sees no CUDA device.")
@@ -166,11 +169,13 @@ def run_microbenchmark(
         raise ValueError(f"Unknown methods {sorted(unknown)}; choose from {METHODS}.")
     if min(lengths, default=0) < 2 or min(batch, heads, size) < 1:
         raise ValueError("lengths must be at least 2, and batch, heads and size at least 1.")
-    (available, skipped), lengths = _plan(where), sorted(set(lengths))
+    available, skipped = _plan(where)
+    lengths = sorted(set(lengths))
     if unknown := set(precisions or ()) - set(available):
         raise ValueError(f"This device is timed in {available}, not in {sorted(unknown)}.")
     if (compiles := resources and not on_gpu) and (reason := triton_refusal()):
-        compiles, skipped["compiling for absent cards"] = False, reason
+        compiles = False
+        skipped["compiling for absent cards"] = reason
 
     runnable = [method for method in METHODS if method in methods and method not in skipped]
     works = [Workload("learner", "fp32", d, learner_batch) for d in lengths]
