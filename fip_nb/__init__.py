@@ -24,7 +24,7 @@ __doc__ = "Causal generative models of tables. Start with `FiP().fit(table)`."  
 _all_ = ["FiP", "Knowledge", "infer_order", "dag_attention", "TableWarning", "datasets", "simulate", "metrics"]
 _HOMES = {
     "FiP": "estimator.fip",
-    "Knowledge": "knowledge",
+    "Knowledge": "table.knowledge",
     "infer_order": "estimator.infer_order",
     "dag_attention": "attention",
     "TableWarning": "table",

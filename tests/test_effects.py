@@ -79,7 +79,7 @@ def test_a_pruned_edge_is_not_a_zero(trial):
         assert answer.effect == pytest.approx(difference, abs=0.02)
         assert 0.2 < answer.upper - answer.lower < 0.8
     both = model.effect("y", ON | {"u": 0}, OFF | {"u": 0}, interval=True)
-    assert both.attrs["method"] == "model" and both.effect["y"] == pytest.approx(difference, abs=0.05)
+    assert both.attrs["method"] == "doubly robust" and both.effect["y"] == pytest.approx(difference, abs=0.05)
     assert 0.05 < both.standard_error["y"] < 0.25
     flipped = model.effect("y", {"t": lambda t: 0 * t + 1}, OFF, resamples=3, redo="graph").iloc[0]
     assert flipped.effect == pytest.approx(difference, abs=0.05) and flipped.lower < flipped.upper
@@ -106,10 +106,11 @@ def test_rows_subgroups_and_ratios(model, table):
 
 def test_rows_picked_by_their_outcome_get_their_counterfactuals(model, table):
     sick = table[table.sick & (table.t == 0)]
-    answer = model.effect("sick", ON, rows=sick)
+    with pytest.warns(TableWarning, match="picked by their outcome"):
+        answer = model.effect("sick", ON, rows=sick)
     cured = 1 - expit(sick.x - 1.5) / expit(sick.x - 0.5)
     assert answer.attrs["method"] == "model" and answer.effect["sick = True"] == pytest.approx(-cured.mean(), abs=0.1)
-    assert model.effect("y", ON, OFF, rows=table.iloc[0]).attrs["method"] == "model"
+    assert model.effect("y", ON, OFF, rows=table.iloc[0]).attrs["method"] == "doubly robust"
 
 
 @pytest.mark.parametrize("treatment, outcome, doses", [("t", "y", [0, 1]), ("m", "y", [-1, 1]), ("t", "sick", [0, 1])])
@@ -279,9 +280,11 @@ def test_pictures(model):
 
 def test_filled_cells_are_not_data(table):
     gappy = table[["x", "t", "y"]].assign(x=table.x.mask(np.arange(2000) % 4 == 0))
-    with pytest.warns(TableWarning, match="leaves out 500 of 2,000 rows"):
-        answer = fit(gappy, order=list(gappy), missing="use").effect("y", ON, OFF, interval=True)
-    assert answer.attrs["rows"] == 1500 and covers(answer, 2.5)
+    answer = fit(gappy, order=list(gappy), missing="use").effect("y", ON, OFF, interval=True)
+    whole = fit(table[list(gappy)]).effect("y", ON, OFF, interval=True)
+    assert (
+        answer.attrs["rows"] == 2000 and covers(answer, 2.5) and answer.standard_error["y"] > whole.standard_error["y"]
+    )
 
 
 def test_a_subgroup_that_may_follow_the_treatment(table):

@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from . import Schema
-from .column import as_floats, holds_numbers, plain
+from .column import as_floats, plain
 from .frames import as_pandas, everyday
 from .knowledge import Constraints, Knowledge, graph_constraints, order_constraints
 from .messages import find_labels
@@ -31,7 +32,7 @@ def variables_of(table: Any, weights: Hashable | None) -> tuple[Any, np.ndarray 
     frame = as_table(as_pandas(table))
     [position] = find_labels([weights], labels_of(frame), "weights")
     cells = everyday(frame.iloc[:, position])
-    values = as_floats(cells) if holds_numbers(cells) else np.full(len(cells), np.nan)
+    values = as_floats(pd.to_numeric(cells, errors="coerce"))
     if len(odd := cells[~(np.isfinite(values) & (values >= 0))]):
         raise ValueError(
             f"The weights in {weights!r} must be finite numbers, none of them negative, but row "
