@@ -24,7 +24,7 @@ from .show.layout import FONT, Edge, Layout, lay_out
 from .table.messages import find_labels
 from .table.structure import DOUBTFUL
 
-# %% ../nbs/api/22_plot.ipynb #c7463547
+# %% ../nbs/api/22_plot.ipynb #3c9a5d41
 _INK = "#27405c"
 _DOUBT = "#b5541c"
 _FALLING = "#8a2d8f"
@@ -67,7 +67,7 @@ def _number_spots(paths: dict[Edge, np.ndarray]) -> dict[Edge, np.ndarray]:
         spots[edge] = candidates[np.argmax(merit - np.abs(np.linspace(-1, 1, len(candidates))))]
     return spots
 
-
+# %% ../nbs/api/22_plot.ipynb #86655382
 def _frame(layout: Layout, ax: Axes | None, key: list[str]) -> tuple[Axes, float]:
     """Axes that show all of `layout` above the `key`, and the factor by which text and lines must shrink to fit."""
     corners = [

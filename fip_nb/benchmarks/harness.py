@@ -70,7 +70,7 @@ def _is_stale(record: Record, cap: float, redo: str | None) -> bool:
     more_time = record["status"] == "timeout" and cap > record["cap"]
     return more_time or redo == "all" or (redo == "failed" and record["status"] != "ok")
 
-# %% ../../nbs/api/benchmarks/07_harness.ipynb #8abc8087
+# %% ../../nbs/api/benchmarks/07_harness.ipynb #0273d113
 def run(
     *suites: str,
     methods: Sequence[MethodLike] | None = None,
@@ -140,7 +140,7 @@ def run(
         raise ValueError(f"No run of {', '.join(suites)} fits these methods, families, sizes and repeats.")
     return _sweep(schedule(runs), Path(out), cap, redo, jobs, progress)
 
-
+# %% ../../nbs/api/benchmarks/07_harness.ipynb #5e2f2b94
 def _sweep(
     runs: list[tuple[Task, Method]], folder: Path, cap: float | None, redo: str | None, jobs: int, progress: bool
 ) -> pd.DataFrame:

@@ -52,8 +52,8 @@ def _tables(state: Model, new_table: Any, against: Any) -> tuple[torch.Tensor, t
         )
     return old, held_out, new
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #c28cf211
-class _OfRows(_Fitted):
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b25323e
+class _RootCauses(_Fitted):
     def root_causes(
         self,
         rows: Any,
@@ -92,6 +92,8 @@ class _OfRows(_Fitted):
             causes.draw_surprise(table.iloc[:, _players(state, target)] if target else table, ax)
         return table
 
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #bc5ca18c
+class _Contributions(_Fitted):
     def contributions(
         self,
         rows: Any,
@@ -145,7 +147,7 @@ class _OfRows(_Fitted):
         return table
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #d9f54fdf
-class _CauseQuestions(_OfRows):
+class _CauseQuestions(_RootCauses, _Contributions):
     """What a fitted model answers about root causes."""
 
     def explain_change(

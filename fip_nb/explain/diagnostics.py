@@ -177,7 +177,7 @@ def open_directions(fitted: Model, errors: Tensor) -> Iterator[Finding]:
             listed = [f"{names[v]} -> {names[w]}" for v, w in edges[:8]] + ["and more"] * (len(edges) > 8)
             yield Finding(kind, sorted({v for edge in edges for v in edge}), ", ".join(listed))
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #734b4df5
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #80b8b252
 CHECKED_ROWS = 20_000  # With these, the least sizes decide and not the error rate.
 
 
@@ -193,7 +193,7 @@ class Checks(NamedTuple):
     noise: Tensor
     prediction: Tensor
 
-
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #1aa2af2d
 def diagnose(fitted: Model) -> Checks:
     """Run every check on the training rows, or on a random part of them."""
     scm = fitted.scm

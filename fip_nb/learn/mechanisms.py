@@ -163,7 +163,7 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
     amount = raw if entry.latent.equal(values) else draft(Amounts(data, entry.latent), parents, active)
     return Plan(parents, amount, entry.scale, spread=domain.spread)
 
-# %% ../../nbs/api/learn/12_mechanisms.ipynb #d4460343
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #864d0300
 SPREAD_NATS = 0.01
 SPREAD_NATS_BESIDE_A_NETWORK = 0.03
 
@@ -202,7 +202,7 @@ def _drift(data: Data, variable: int, parents: list[int], scale: Scale, location
     slopes = least_squares(with_intercept(data.inputs[:, slots]), data.x[:, variable])[1:, None]
     return Beyond(slots, slopes, data.box)
 
-
+# %% ../../nbs/api/learn/12_mechanisms.ipynb #71ba86ec
 def finish(plan: Plan, variable: int) -> Mechanism:
     parents = tuple(plan.parents)
     logits = plan.choice.terms if plan.choice else ()

@@ -233,7 +233,7 @@ def is_straight(search: Search, parents: list[int], fit: Smoother) -> bool:
     is_plain = not is_heavy(fit.residual(value[:, None]))
     return is_plain and not (margins > 1).any() and not search.hidden_pair(left, [], STRAIGHT_RATE)
 
-# %% ../../nbs/api/learn/05_search.ipynb #784dc726
+# %% ../../nbs/api/learn/05_search.ipynb #d69c7790
 # A round adds up to three parents, or half as many as there are.
 GROWTH = 3
 ROUNDS = 12
@@ -301,7 +301,7 @@ def challenge(search: Search, parents: list[int], tuning: Tuning) -> list[int]:
             parents = without([parent])
     return parents
 
-
+# %% ../../nbs/api/learn/05_search.ipynb #b1b0ff15
 def find_parents(search: Search) -> list[int]:
     parents = search.required
     if search.is_number:

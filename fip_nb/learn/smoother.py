@@ -32,7 +32,7 @@ def views(data: Data, variable: int) -> Views:
             data.cache["views", variable] = Views(centred[:kept], centred[:kept], freedom)
     return data.cache["views", variable]
 
-# %% ../../nbs/api/learn/03_smoother.ipynb #54d1c5f1
+# %% ../../nbs/api/learn/03_smoother.ipynb #61c99d02
 FREQUENCY = 1.8  # The typical length of w, for inputs of unit variance: about one bump per two standard deviations.
 # Many, if waves explain this share of what a line leaves.
 MANY_WAVES = 256
@@ -61,7 +61,7 @@ def _values(data: Data, parents: Sequence[int]) -> Tensor:
     """A row of ones, then the values of `parents`."""
     return with_intercept(torch.cat([views(data, parent).values for parent in parents]).T).T
 
-
+# %% ../../nbs/api/learn/03_smoother.ipynb #cd3c9f59
 def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
     """The tuning for the `(n, k)` `target`, from two pilot regressions on up to 3,000 rows."""
     bends = dict.fromkeys(parents, 1.0)

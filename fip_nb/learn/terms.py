@@ -56,7 +56,7 @@ def idle_ridge(response: Amounts | Choices, slots: Tensor, active: Sequence[int]
     kept = (1 - weights[is_idle].numel() / statistic.clamp(min=1e-9)).clamp(min=LEAST_KEPT)
     return is_idle * (1 / kept - 1) * (response.weights(without) @ (design - design.mean(dim=0)).square())
 
-# %% ../../nbs/api/learn/09_terms.ipynb #28994f19
+# %% ../../nbs/api/learn/09_terms.ipynb #bb2a0ade
 HINT_RATE = 0.05  # A mere hint of structure opens the dictionary, which has a test of its own.
 WHOLE_NATS = 3.0  # A whole form must be 20 times as likely as the line, after paying for its weights.
 # With this many rows, a curve worth this much per row gets the network.
@@ -93,7 +93,7 @@ def _cost(response: Amounts | Choices, terms: Terms) -> float:
     weights = sum(part.weights.numel() for part in parts if isinstance(part, Line | Products))
     return float(response.loss(outputs_of(terms, response.data)).sum()) + 2 * weights
 
-
+# %% ../../nbs/api/learn/09_terms.ipynb #a4aa981b
 def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: Tensor | None) -> tuple[Terms, bool]:
     """The best closed form, and whether a network might do better."""
     data = response.data

@@ -84,7 +84,7 @@ def _heights(layers: list[list[int]], links: nx.DiGraph, room: dict[int, float])
             height |= zip(nodes, fitted + offset)
     return height
 
-# %% ../../nbs/api/show/01_layout.ipynb #ad8c649c
+# %% ../../nbs/api/show/01_layout.ipynb #dc53030e
 FONT = 10.0
 _PORT = 7.0
 
@@ -101,7 +101,7 @@ def _box_size(text: str, ports: int) -> tuple[float, float]:
     width = max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in lines)
     return 1.05 * width + 14, max(13.0 * len(lines) + 7, _PORT * ports + 4)
 
-
+# %% ../../nbs/api/show/01_layout.ipynb #bf97a92d
 def lay_out(texts: list[str], graph: nx.DiGraph, extra: list[Edge], numbered: bool) -> Layout:
     routes, layer = _routes([*graph.edges, *extra], _layers(graph, extra), len(texts))
     links = nx.DiGraph(link for route in routes.values() for link in pairwise(route))

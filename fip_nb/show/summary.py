@@ -17,7 +17,7 @@ from ..scm.terms import Bend, Corner, Curve, Line, Products, Table
 from ..table import Column
 from ..table.model import Model
 
-# %% ../../nbs/api/show/05_summary.ipynb #ce0825bd
+# %% ../../nbs/api/show/05_summary.ipynb #ea45bdb8
 _TERMS = {Line: "line", Corner: "corner", Products: "products", Bend: "bends", Table: "table", Curve: "transformer"}
 
 
@@ -72,7 +72,7 @@ def describe_columns(fitted: Model) -> pd.DataFrame:
         lines.append(line)
     return pd.DataFrame(lines, schema.header)
 
-
+# %% ../../nbs/api/show/05_summary.ipynb #bbd167b5
 def as_html(*blocks: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 

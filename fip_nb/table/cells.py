@@ -117,7 +117,7 @@ def _number_remedy(cells: pd.Series, texts: list[str], numbers: list[str]) -> tu
         return words[0], "If the file ends in totals or notes, use pd.read_csv(..., skipfooter=<lines>)"
     return words[0], "If such cells mean missing, list them in pd.read_csv(..., na_values=[...])"
 
-# %% ../../nbs/api/table/05_cells.ipynb #3d066e5f
+# %% ../../nbs/api/table/05_cells.ipynb #f98ec8d5
 MAX_LEVELS = 50
 
 _TIMES = {"datetime64", "datetime", "date", "time", "period"}
@@ -160,7 +160,7 @@ def _fault(series: pd.Series, declared: str | None) -> Fault | None:
         return "Categories declared continuous", shown, "Map them to numbers, or leave them out of `column_types`"
     return None
 
-
+# %% ../../nbs/api/table/05_cells.ipynb #11a39ab2
 def _text_fault(present: pd.Series) -> Fault | None:
     cells = present.head(10_000).astype(str).str.strip()
     counts = cells.value_counts(sort=False)

@@ -18,7 +18,7 @@ import pandas as pd
 from .column import Column, as_floats, holds_numbers, plain
 from .values import guess_bounds, possible_values
 
-# %% ../../nbs/api/table/08_describe.ipynb #b06635e6
+# %% ../../nbs/api/table/08_describe.ipynb #1216be1e
 NUMERIC_TYPES = ("continuous", "additive", "count", "scale")
 
 
@@ -75,7 +75,7 @@ def describe_column(
         declared=declared,
     )
 
-
+# %% ../../nbs/api/table/08_describe.ipynb #b492991b
 def _continuous(
     label: Hashable, values: np.ndarray, declared: str | None, bounds: tuple[float, float] | None
 ) -> Column:

@@ -55,28 +55,12 @@ def _per_row(value: Any, n_rows: int, index: pd.Index | None, where: str) -> pd.
         raise ValueError(f"{where} has {len(series)} values for {n_rows} rows. Give one value, or one per row.")
     return series
 
-# %% ../../nbs/api/table/03_intervention.ipynb #491a308d
+# %% ../../nbs/api/table/03_intervention.ipynb #c15e1d0b
 FAR_OUTSIDE = 0.25
 
 
 class Intervention:
-    """A function from the encoded values that a variable would take to those it is set to.
-
-    Parameters
-    ----------
-    column
-        The variable that is set.
-    value
-        A value, one value per row, or a function from a Series of all the rows' values to either.
-    n_rows
-        The number of rows.
-    index
-        The rows' index, if they have one.
-    factual
-        The variable's values in those rows, if they have any.
-    argument
-        The name of the argument that `value` came from, for messages.
-    """
+    """A function from the encoded values that a variable would take to those it is set to."""
 
     def __init__(
         self,

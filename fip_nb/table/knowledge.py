@@ -20,7 +20,7 @@ from torch import Tensor
 from .column import plain
 from .messages import find_labels, listing
 
-# %% ../../nbs/api/table/21_knowledge.ipynb #72a365a3
+# %% ../../nbs/api/table/21_knowledge.ipynb #470cdf85
 @dataclass(frozen=True, eq=False)
 class Constraints:
     """What is known about d variables, as boolean (d, d) tensors with the cause in the row.
@@ -73,7 +73,7 @@ class Constraints:
             "The order, graph and knowledge given contradict each other",
         )
 
-
+# %% ../../nbs/api/table/21_knowledge.ipynb #041021b9
 def _settle(
     before: Tensor,
     required: Tensor,

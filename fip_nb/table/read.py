@@ -156,7 +156,7 @@ def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str)
         raise ValueError(f"{account}. Pass missing='use' to learn from those rows, or missing='drop' not to.")
     return keep, account
 
-# %% ../../nbs/api/table/09_read.ipynb #7549e104
+# %% ../../nbs/api/table/09_read.ipynb #2ad703a9
 def _check_rows(count: int, width: int, account: str) -> None:
     if count < minimum_rows(width):
         cause = (
@@ -223,7 +223,7 @@ def _check_column_count(cells: list[pd.Series]) -> None:
                     "Choose the columns that matter, or transpose the table if its rows are the variables."
                 )
 
-
+# %% ../../nbs/api/table/09_read.ipynb #2a4e3a4c
 def _exact_groups(columns: Sequence[Column], values: np.ndarray, among: list[int]) -> list[list[int]]:
     """The groups of columns, `among` these, that determine one another in the rows that have them all."""
     values = values[:, among][~np.isnan(values[:, among]).any(axis=1)]
@@ -257,7 +257,7 @@ def _derived(columns: Sequence[Column], values: np.ndarray, before: np.ndarray) 
         )
     return derived
 
-
+# %% ../../nbs/api/table/09_read.ipynb #18f1d522
 def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | None], rows: np.ndarray) -> None:
     if constant := [column.label for column in columns if column.kind == "constant"]:
         warn(
@@ -283,7 +283,7 @@ def _remark(cells: list[pd.Series], columns: list[Column], kinds: list[str | Non
             "declare the column 'discrete' in `column_types`."
         )
 
-# %% ../../nbs/api/table/09_read.ipynb #08b8368a
+# %% ../../nbs/api/table/09_read.ipynb #c33361bb
 class Table(NamedTuple):
     """The encoded `values` of the usable rows, their `places` in the user's `index`, and which are `drawn` to learn."""
 
@@ -299,50 +299,10 @@ class Table(NamedTuple):
         return self.values[self.drawn].clamp(*usual_ranges(self.schema.columns))
 
 
-def read_whole(
-    table: Any,
-    *,
-    column_types: Mapping[Any, str] | None = None,
-    bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
-    missing: Literal["drop", "error", "use"] = "drop",
-    outliers: Literal["drop", "keep"] = "keep",
-    max_rows: int = MAX_ROWS,
-    random_state: int = 0,
-    before: Callable[[Schema], Tensor] | None = None,
-    describe: Callable[..., Column] = describe_column,
-    usable: np.ndarray | None = None,
-) -> Table:
-    """Check a table and encode it.
-
-    Parameters
-    ----------
-    table
-        A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. It is not changed.
-    column_types
-        "discrete", "continuous", "additive", "count" or "scale" for any label whose treatment is to be overridden.
-    bounds
-        `(lower, upper)` for continuous columns, with None for no bound. This replaces the bounds that are guessed
-        from a crowded edge, so `(None, None)` lifts them.
-    missing
-        Whether rows with missing cells are left out with a warning ("drop"), refused ("error"), or kept ("use").
-    outliers
-        Whether rows with a wild cell are left out with a warning ("drop") or used ("keep").
-    max_rows
-        The most rows to learn from. Levels, scales, ranges and positivity come from all the rows.
-    random_state
-        The seed of the subsample, if one is needed.
-    before
-        Given the schema, where one column is known to precede another. Only that can settle an exact relation.
-    describe
-        What stands in for `describe_column`, where experiments hold more of a column's values.
-    usable
-        Which rows may be used. By default, all.
-    """
-    _check_choice(missing, ("drop", "error", "use"), "missing")
-    _check_choice(outliers, ("drop", "keep"), "outliers")
-    for argument, value in [("max_rows", max_rows), ("random_state", random_state)]:
-        if not isinstance(value, Integral) or value < 0:
-            raise ValueError(f"`{argument}` must be a non-negative integer, not {value!r}.")
+def _checked(
+    table: Any, column_types: Mapping[Any, str] | None, bounds: Mapping[Any, Any] | None
+) -> tuple[pd.DataFrame, list[pd.Series], list[Any], list[tuple[float, float] | None]]:
+    """The frame, and each column's cells, declared type and bounds."""
     frame = as_table(as_pandas(table))
     labels = labels_of(frame)
     cells = [everyday(series) for _, series in frame.items()]
@@ -362,6 +322,47 @@ def read_whole(
     check_cells(cells, labels, ["continuous" if kind in NUMERIC_TYPES else kind for kind in kinds])
     _check_bounds(cells, labels, limits)
 
+    return frame, cells, kinds, limits
+
+
+def _with_derived(
+    schema: Schema, cells: list[pd.Series], rows: np.ndarray, values: Tensor, before: Callable[[Schema], Tensor] | None
+) -> Schema:
+    """`schema` with its derived columns marked, given these `rows` of the `cells` and their encoded `values`."""
+    columns = list(schema.columns)
+    # Rounding is relative to the numbers as stored, so continuous columns are checked in the user's units.
+    stored = [
+        as_floats(cells[position])[rows] if columns[position].kind == "continuous" else values[:, position].numpy()
+        for position in schema.varying
+    ]
+    varying = schema.varying
+    known = before(schema)[varying][:, varying].numpy() if before else np.zeros((len(varying),) * 2, dtype=bool)
+    for position in _derived([columns[position] for position in varying], np.array(stored).T, known):
+        columns[varying[position]] = replace(columns[varying[position]], is_derived=True)
+    return replace(schema, columns=tuple(columns))
+
+# %% ../../nbs/api/table/09_read.ipynb #ca717771
+def read_whole(
+    table: Any,
+    *,
+    column_types: Mapping[Any, str] | None = None,
+    bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
+    missing: Literal["drop", "error", "use"] = "drop",
+    outliers: Literal["drop", "keep"] = "keep",
+    max_rows: int = MAX_ROWS,
+    random_state: int = 0,
+    before: Callable[[Schema], Tensor] | None = None,
+    describe: Callable[..., Column] = describe_column,
+    usable: np.ndarray | None = None,
+) -> Table:
+    """Check a table and encode it."""
+    _check_choice(missing, ("drop", "error", "use"), "missing")
+    _check_choice(outliers, ("drop", "keep"), "outliers")
+    for argument, value in [("max_rows", max_rows), ("random_state", random_state)]:
+        if not isinstance(value, Integral) or value < 0:
+            raise ValueError(f"`{argument}` must be a non-negative integer, not {value!r}.")
+    frame, cells, kinds, limits = _checked(table, column_types, bounds)
+    labels = labels_of(frame)
     keep, account = _complete_rows(cells, labels, missing)
     keep = keep if usable is None else keep & usable
     if keep.sum() < MIN_ROWS:
@@ -398,18 +399,10 @@ def read_whole(
     whole = Table(schema, encoded, frame.index, torch.from_numpy(rows), drawn)
     values = whole.learned
     rows = rows[drawn.numpy()]
-    # Rounding is relative to the numbers as stored, so continuous columns are checked in the user's units.
-    stored = [
-        as_floats(cells[position])[rows] if columns[position].kind == "continuous" else values[:, position].numpy()
-        for position in schema.varying
-    ]
-    varying = schema.varying
-    known = before(schema)[varying][:, varying].numpy() if before else np.zeros((len(varying),) * 2, dtype=bool)
-    for position in _derived([columns[position] for position in varying], np.array(stored).T, known):
-        columns[varying[position]] = replace(columns[varying[position]], is_derived=True)
-    if len(complete := values[:, varying][~values.isnan().any(dim=1)]):
+    schema = _with_derived(schema, cells, rows, values, before)
+    if len(complete := values[:, schema.varying][~values.isnan().any(dim=1)]):
         warn_of_repeats(complete.numpy())
-    return whole._replace(schema=replace(schema, columns=tuple(columns)))
+    return whole._replace(schema=schema)
 
 
 def read_table(table: Any, **options: Any) -> tuple[Schema, Tensor]:

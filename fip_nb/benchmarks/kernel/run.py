@@ -109,7 +109,7 @@ def _resumed(settings: dict[str, Any], folder: str | Path | None) -> dict[str, A
             return earlier
     return settings | {"unfinished": True, "attention": [], "floor": [], "training": [], "resources": [], "costs": {}}
 
-# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #d31a61d6
+# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #1753f635
 LENGTHS = (10, 20, 50, 100, 200, 500)
 
 
@@ -193,7 +193,7 @@ def run_microbenchmark(
         save_result(result, folder)
     return result
 
-
+# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #53c2a2b0
 def _measure(
     result: dict[str, Any], works: list[Workload], device: torch.device, deadline: float, folder: str | Path | None
 ) -> None:
