@@ -38,7 +38,7 @@ def answers(model, table):
 
 
 def assert_answers_as_on_the_cpu(model, table, path):
-    model.save(path)
+    model.save(path, rows=True)
     expected = answers(FiP.load(path, device="cpu"), table)
     for other in (model, FiP.load(path, device="cuda")):
         for answer, on_cpu in zip(answers(other, table), expected):
@@ -84,7 +84,9 @@ def test_auto_trains_on_the_card_and_answers_on_the_cpu(operations, table, tmp_p
     monkeypatch.setattr(devices, "WORK_FOR_A_CARD", 0)
     model = FiP(**QUICK).fit(table, graph=EDGES)
     assert operations["baddbmm_"] > 0, "SOAP took no step on the card."
-    assert [name for name in operations if "eigh" in name or "qr" in name] == [], "The search belongs on the CPU."
+    assert [name for name in operations if "eigh" in name or "linalg_qr" in name] == [], (
+        "The search belongs on the CPU."
+    )
     operations.clear()
     answers(model, table)
     assert operations.total() == 0

@@ -17,7 +17,7 @@ def test_a_model_fitted_on_cuda_loads_on_the_cpu(tmp_path):
     table["high"] = table.x4.abs() + named_scm("lingauss").sample(5000, random_state=1).x1 / 3 > 1
     model = FiP(device="cuda", progress=False).fit(table)
     assert set(model.graph_.edges) == {*scm.graph.edges, ("x4", "high")}
-    model.save(tmp_path / "model.fip")
+    model.save(tmp_path / "model.fip", rows=True)
     loaded = FiP.load(tmp_path / "model.fip", device="cpu")
     assert_frame_equal(loaded.sample(100, random_state=0), model.sample(100, random_state=0))
     assert_frame_equal(loaded.counterfactual(table, do={"x2": 0.0}), model.counterfactual(table, do={"x2": 0.0}))

@@ -79,7 +79,8 @@ def test_a_pruned_edge_is_not_a_zero(trial):
         assert answer.effect == pytest.approx(difference, abs=0.02)
         assert 0.2 < answer.upper - answer.lower < 0.8
     both = model.effect("y", ON | {"u": 0}, OFF | {"u": 0}, interval=True)
-    assert both.attrs["method"] == "doubly robust" and both.effect["y"] == pytest.approx(difference, abs=0.05)
+    held = table[table.u == 0].groupby("t").y.mean().diff()[1]
+    assert both.attrs["method"] == "doubly robust" and both.effect["y"] == pytest.approx(held, abs=0.05)
     assert 0.05 < both.standard_error["y"] < 0.25
     flipped = model.effect("y", {"t": lambda t: 0 * t + 1}, OFF, resamples=3, redo="graph").iloc[0]
     assert flipped.effect == pytest.approx(difference, abs=0.05) and flipped.lower < flipped.upper

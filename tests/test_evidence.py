@@ -132,7 +132,7 @@ def test_gaps_that_depend_on_an_effect_bias_only_the_dropped_rows(tmp_path):
 
 def test_a_large_sample_is_drawn_in_blocks(model, monkeypatch):
     """Tensors are not traced, but each block's are as small as its decoded arrays, which are."""
-    monkeypatch.setattr("fip_nb.table.model.BLOCK_CELLS", 40_000)
+    monkeypatch.setattr("fip_nb.table.doing.BLOCK_CELLS", 40_000)
     tracemalloc.start()
     sample = model.sample(205_000, do={"a": 0.1}, random_state=0)
     peak = tracemalloc.get_traced_memory()[1]

@@ -134,7 +134,7 @@ def test_under_a_hidden_cause_every_effect_is_the_randomised_one(trial):
     for other in others:
         assert np.mean(getattr(other, "effect", other)) == pytest.approx(1, abs=0.35)
         assert any("hidden common cause" in note for note in other.attrs["notes"])
-    with pytest.warns(TableWarning, match="rests on the observations"):
+    with pytest.warns(TableWarning, match="500 rows alone"):
         trial.sensitivity("y", {"t": 1}, {"t": 0})
 
 

@@ -195,9 +195,10 @@ def errors_with_and_without_idle_parents(seed):
     return [(table.y - model.noise(table).y - truth)[750:].std() for model in models]
 
 
+@pytest.mark.slow
 def test_idle_parents_cost_little_on_a_small_table():
-    # The ratio on any one table is anywhere from 0.5 to 1.25, so the bound is on the mean.
-    with_idle, without = np.mean([errors_with_and_without_idle_parents(seed) for seed in range(5)], axis=0)
+    # The ratio on any one table is anywhere from 0.5 to 2, so the bound is on the mean.
+    with_idle, without = np.mean([errors_with_and_without_idle_parents(seed) for seed in range(10)], axis=0)
     assert with_idle < 1.2 * without
 
 

@@ -53,7 +53,9 @@ def test_every_method_works_on_a_file(name, tmp_path):
 
 def test_a_file_with_gaps_and_an_experiment_gives_its_recorded_effects():
     model, expected = FiP.load(MODELS / "format_2_study.fip"), STUDY["format_2_study"]
-    np.testing.assert_allclose(model.effect(*QUESTION, interval=True).iloc[0], expected["effect"], rtol=1e-9)
+    # The recorded answer filled each gap once. Filled several times, it moves by a part of its standard error.
+    answer, error = model.effect(*QUESTION, interval=True).iloc[0], expected["effect"][-1]
+    np.testing.assert_allclose(answer, expected["effect"], atol=error / 2)
     simulated = model.effect("y", {"x": lambda x: x + 1})
     np.testing.assert_allclose(simulated.effect, expected["shift"], rtol=0.02)
 

@@ -59,7 +59,9 @@ def best_step(doses: np.ndarray, basis: np.ndarray, residuals: np.ndarray, root:
     left = sizes[:, 0] - np.square(known).sum(axis=1)
     best = np.argmax(np.square(sums).sum(axis=1) / np.where(left > 1e-6 * sizes[:, 0], left, np.inf))
     own = root[:, 0] * (doses <= doses[places[best]]) - basis @ known[best]
-    passes = np.square(own @ residuals).sum() > STEP_BAR * np.square(own[:, None] * residuals).sum()
+    # Rows near a step may be noisier than the rest. They may also only seem quiet, in a run without a rare event.
+    variance = max(np.square(own[:, None] * residuals).sum(), own @ own * np.square(residuals).sum() / len(own))
+    passes = np.square(own @ residuals).sum() > STEP_BAR * variance
     return float(doses[places[best] : places[best] + 2].mean()) if passes else None
 
 # %% ../../nbs/api/effects/05_doses.ipynb #140c2f9a

@@ -89,14 +89,16 @@ def given_rows(sample: Sample, question: Question, stage: Stage) -> tuple[np.nda
     return values, question.rows.index, np.ones(len(values)) if worth is None else worth
 
 
-def are_picked_by_outcome(fit: Adjustment, question: Question, values: np.ndarray, index: pd.Index) -> bool:
+def are_picked_by_outcome(
+    fit: Adjustment, question: Question, values: np.ndarray, index: pd.Index, worth: np.ndarray
+) -> bool:
     assert question.outcome is not None
     if question.rows is None or np.isnan(values[:, [fit.inputs.readings[0].number, question.outcome]]).any():
         return False
     expectation = fit.predict(fit.inputs(values), places_of(fit.rows, values, index)) + fit.offset(values)
     residuals = question.column.response(values[:, question.outcome]) - expectation
     spread = np.maximum(residuals.std(axis=0), fit.residuals.std(axis=0))
-    return len(values) > 1 and bool((np.abs(residuals.mean(axis=0)) * len(values) ** 0.5 > PICKED * spread).any())
+    return len(values) > 1 and bool((np.abs(worth @ residuals) > PICKED * spread * np.sqrt(worth @ worth)).any())
 
 # %% ../../nbs/api/effects/12_estimation.ipynb #21d1e85b
 class Answer(NamedTuple):
@@ -154,7 +156,7 @@ def by_adjustment(sample: Sample, question: Question, estimand: Estimand, seed: 
     fits = regressions(rows, stages, [question.arms[0]] * len(stages), question.outcome, seed)
     values, index, worth = given_rows(sample, question, stages[0])
     is_table = question.rows is None and estimand.batches == (OBSERVED,)
-    if len(stages) == 1 and are_picked_by_outcome(fits[0], question, values, index):
+    if len(stages) == 1 and are_picked_by_outcome(fits[0], question, values, index, worth):
         return None
     parts = []
     for own in question.groups.members(values):

@@ -113,7 +113,7 @@ class Header:
     columns: tuple[Column, ...]
     header_type: str | None = None
     header_names: tuple[Hashable, ...] = (None,)
-    reading: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    reading: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def labels(self) -> list[Hashable]:
