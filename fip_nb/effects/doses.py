@@ -44,7 +44,7 @@ class Spline:
         return cls(knots if len(knots) > 1 else np.array([values.min(), max(values.max(), values.min() + 1)]))
 
 # %% ../../nbs/api/effects/05_doses.ipynb #fb381fa1
-STEP_BAR = 10.0  # In chi-square. The best of all the places passes it by chance about once in twenty times.
+STEP_BAR = 14.0  # In chi-square. The best of all the places passes it by chance about once in a hundred times.
 STEP_ROWS = 20  # On either side.
 MOST_JUMPS = 3
 
