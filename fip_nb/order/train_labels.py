@@ -271,6 +271,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"{name}: {figure:.3f}")
 
 # %% ../../nbs/api/order/32_train_labels.ipynb #66bdc8f3
-#| eval: false
-if __name__ == "__main__":
+if __name__ == "__main__" and "__file__" in globals():
     main()
