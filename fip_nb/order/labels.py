@@ -48,7 +48,7 @@ FORMAT = 1
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The words that are understood. The first `common` of them may be parts of a compound."""
+    """The words that are understood. The first `common` of them are those that headers are known to use."""
 
     words: Sequence[str]
     common: int

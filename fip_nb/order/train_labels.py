@@ -159,9 +159,9 @@ class Recipe:
     seed: int = 0
     rank: int = 12
     hidden: int = 512
-    dropout: float = 0.3
+    dropout: float = 0.5
     word_dropout: float = 0.3
-    epochs: int = 16
+    epochs: int = 40
     batch: int = 32
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
