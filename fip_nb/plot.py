@@ -128,6 +128,7 @@ def _numbered_graph(graph: nx.DiGraph, order: Sequence[Hashable] | None) -> tupl
 
 # %% ../nbs/api/22_plot.ipynb #5fd94106
 _IN_DOUBT = f"direction in doubt (confidence under {DOUBTFUL})"
+_BY_LABELS = "direction read from the labels"
 _RISES = "raises its effect"
 _FALLS = "lowers its effect"
 _REFITS = "found by most refits only"
@@ -135,6 +136,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     _RISES: {"color": _INK},
     _FALLS: {"color": _FALLING},
     _IN_DOUBT: {"linestyle": (0, (1, 1.2))},
+    _BY_LABELS: {"linestyle": (0, (4, 1.2, 1, 1.2))},
     _REFITS: {"color": _DOUBT, "linestyle": (0, (3, 2))},
 }
 _ROLES = {"treatment": "#ffe2a8", "outcome": "#bfe6c4"}
@@ -145,7 +147,9 @@ def _meanings(attributes: dict[str, Any] | None, signs: bool) -> list[str]:
     if attributes is None:
         return [_REFITS]
     slope = attributes.get("slope", math.nan) if signs else math.nan
-    applies = {_RISES: slope > 0, _FALLS: slope < 0, _IN_DOUBT: attributes.get("confidence", 1) < DOUBTFUL}
+    by_labels = attributes.get("basis") == "labels"
+    in_doubt = attributes.get("confidence", 1) < DOUBTFUL and not by_labels
+    applies = {_RISES: slope > 0, _FALLS: slope < 0, _IN_DOUBT: in_doubt, _BY_LABELS: by_labels}
     return [meaning for meaning, does in applies.items() if does]
 
 
@@ -189,6 +193,7 @@ def draw_graph(
     ----------
     graph
         An acyclic graph. An edge's width shows its "score" attribute, and it is dotted if its "confidence" is low.
+        One whose "basis" is "labels" has dashes and dots.
     ax
         The axes to draw on, to whose present size the text is scaled. By default, a new figure that fits the graph.
     order

@@ -54,11 +54,13 @@ def people_for(fit: Adjustment, question: Question, values: np.ndarray, index: p
     if all(map(is_value, question.settings)) and not any(question.is_natural(fit.inputs.readings[0].number)):
         ends = [people.doses(fit, arm)[0] for arm in (question.arms[0], question.arms[-1])]
 
-        def gain(inputs: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def gain(inputs: np.ndarray, own: np.ndarray | None) -> np.ndarray:
             return (fit.predict(under(inputs, ends[0]), own) - fit.predict(under(inputs, ends[1]), own))[:, -1]
 
-        table = np.column_stack([table, gain(fit.x, np.arange(len(fit.x)))])
-        asked = np.column_stack([asked, gain(x, places)])
+        # Both sides must be predicted alike, or the folds alone would tell them apart.
+        are_own = (places >= 0).all()
+        table = np.column_stack([table, gain(fit.x, np.arange(len(fit.x)) if are_own else None)])
+        asked = np.column_stack([asked, gain(x, places if are_own else None)])
     levels = range(fit.levels if fit.levels and not np.isnan(x[:, 0]).any() else 1)
     treated = (
         np.column_stack([t * (len(levels) > 1), rest])

@@ -54,7 +54,8 @@ class _Attributes(_Fitted):
         """The causal graph.
 
         An edge's "score" is its strength against the noise, its "slope" has a sign and units, and its "confidence" is
-        the probability that it points this way and not the other.
+        the probability that it points this way and not the other. Its "basis" is what that direction rests on:
+        "knowledge", "experiment", "numbers" or "labels".
         """
         return seeing.labelled_graph(self._model)
 

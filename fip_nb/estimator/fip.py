@@ -56,6 +56,9 @@ class FiP(_Fitting, _Generating, _Scoring, _Drawing, _Refitting, _Storing, _Effe
         Whether to show progress bars.
     order_model
         The path of your own pretrained order model. By default, the one that ships with the package.
+    names
+        Whether the columns' labels count as evidence about the order. With False, only the numbers do. The hub id or
+        folder of a sentence encoder has that read the labels too, and needs the extra `names`.
     effort
         Multiplies the number of training steps of the default preset.
     max_epochs
@@ -76,6 +79,7 @@ class FiP(_Fitting, _Generating, _Scoring, _Drawing, _Refitting, _Storing, _Effe
         preset: Literal["default", "paper"] = "default",
         progress: bool = True,
         order_model: files.FilePath | None = None,
+        names: bool | files.FilePath = True,
         effort: float = 1.0,
         max_epochs: int = 1000,
         without: Iterable[str] = (),
@@ -86,6 +90,7 @@ class FiP(_Fitting, _Generating, _Scoring, _Drawing, _Refitting, _Storing, _Effe
         self.preset = preset
         self.progress = progress
         self.order_model = order_model
+        self.names = names
         self.effort = effort
         self.max_epochs = max_epochs
         self.without = without

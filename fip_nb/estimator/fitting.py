@@ -65,6 +65,7 @@ class _Fitting(_Fitted):
         knowledge: Knowledge | None = None,
         experiments: Iterable[tuple[Any, Iterable[Hashable]]] | None = None,
         weights: Hashable | None = None,
+        descriptions: Mapping[Any, str] | None = None,
         column_types: Mapping[Any, str] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         spread: Mapping[Any, bool] | None = None,
@@ -93,6 +94,8 @@ class _Fitting(_Fitted):
         weights
             The label of a column that says how many people each row stands for, on any scale. It is not a variable.
             The order, the graph, samples and effects then describe those people.
+        descriptions
+            Words for any cryptic label, as in `{"v12": "age at first visit"}`. They are read in its place.
         column_types
             For any label whose treatment you want to override: "discrete" (labels), "continuous" (any number, however
             the rows were rounded), "additive" (the same, with plain additive noise), "count", or "scale" (only the
@@ -112,6 +115,6 @@ class _Fitting(_Fitted):
         learner = learner_for(Settings.checked(self.get_params()))
         known = {"order": order, "graph": graph, "knowledge": knowledge, "experiments": experiments, "weights": weights}
         known = {name: list(value) if isinstance(value, Iterator) else value for name, value in known.items()}
-        columns = {"column_types": column_types, "bounds": bounds, "spread": spread}
+        columns = {"descriptions": descriptions, "column_types": column_types, "bounds": bounds, "spread": spread}
         self._fitted = learner.learn(*learner.read(table, **known, **columns, missing=missing, outliers=outliers))
         return self

@@ -22,12 +22,12 @@ from ..show.diagnosis import Diagnosis
 # %% ../../nbs/api/estimator/04_graph.ipynb #3e77c009
 class _Drawing(_Attributes):
     def doubts(self) -> pd.DataFrame:
-        """The edges whose direction is open (a confidence under 0.9), the most consequential first.
+        """The edges with a confidence under 0.9, or whose direction rests on the labels, the most consequential first.
 
         Returns
         -------
         DataFrame
-            Each edge's "cause", "effect", "confidence" and "stakes"; the `Knowledge` to add "if right" and
+            Each edge's "cause", "effect", "confidence", "basis" and "stakes"; the `Knowledge` to add "if right" and
             "if reversed"; and which of its ends is the better one for an "experiment". `attrs["experiment"]` is the
             variable whose experiment would settle the most.
         """

@@ -28,6 +28,8 @@ def infer_order(
     knowledge: Knowledge | None = None,
     *,
     return_confidence: bool = False,
+    names: bool | files.FilePath = True,
+    descriptions: Mapping[Any, str] | None = None,
     refine: bool = True,
     order_model: files.FilePath | None = None,
     column_types: Mapping[Any, str] | None = None,
@@ -47,16 +49,18 @@ def infer_order(
     return_confidence
         Also return, for each column, the model's probability that it causes none of those before it.
     refine
-        If the table proves linear, let the likelihood correct the order. False gives the zero-shot order.
-    order_model, device, random_state
+        Let the likelihood and statistics of pairs count too. With False and `names=False`, the order is M's alone.
+    names, order_model, device, random_state
         As in `FiP`.
-    column_types, missing, outliers
+    descriptions, column_types, missing, outliers
         As in `FiP.fit`.
     """
     without = () if refine else ("refinement",)
-    estimator = FiP(random_state=random_state, device=device, progress=False, order_model=order_model, without=without)
+    estimator = FiP(
+        random_state=random_state, device=device, progress=False, order_model=order_model, names=names, without=without
+    )
     learner = learner_for(Settings.checked(estimator.get_params()))
-    reading = {"column_types": column_types, "missing": missing, "outliers": outliers}
+    reading = {"descriptions": descriptions, "column_types": column_types, "missing": missing, "outliers": outliers}
     sample, structure = learner.read(table, knowledge=knowledge, **reading)
     structure = learner.order(sample, structure)
     labels = structure.labels(sample.schema)

@@ -27,8 +27,8 @@ def doubts(fitted: Model) -> pd.DataFrame:
         stakes = (1 - confidence) * score / (1 + score**2) ** 0.5 * linked
         at_stake |= {i: at_stake[i] + stakes, j: at_stake[j] + stakes}
         answers = (Knowledge(required=[(labels[a], labels[b])]) for a, b in ((i, j), (j, i)))
-        lines.append((labels[i], labels[j], confidence, stakes, *answers))
-    table = pd.DataFrame(lines, columns=["cause", "effect", "confidence", "stakes", "if right", "if reversed"])
+        lines.append((labels[i], labels[j], confidence, fitted.structure.basis(i, j), stakes, *answers))
+    table = pd.DataFrame(lines, columns=["cause", "effect", "confidence", "basis", "stakes", "if right", "if reversed"])
     tried = [each.targets for each in fitted.structure.experiments]
     promise = {j: ([j] not in tried, at_stake[j]) for edge in edges for j in edge}
     table["experiment"] = [labels[max(edge, key=promise.__getitem__)] for edge in edges]

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime import files
 from .label_words import FILLERS, stamp, time_cues, tokens, words_in
+from ..runtime import files
 
 # %% ../../nbs/api/order/30_labels.ipynb #e7235420
 def pool(rows: Tensor, present: Tensor) -> Tensor:
@@ -183,7 +183,4 @@ def label_log_odds(
     """
     described = {} if descriptions is None else descriptions
     texts = [described.get(label, _text(label)) for label in labels]
-    for label, text in zip(labels, texts):
-        if not isinstance(text, str):
-            raise TypeError(f"The description of {label!r} must be text, such as 'age at first visit', not {text!r}.")
     return load_reader().log_odds(texts, None if encoder is None else _with_encoder(texts, encoder))

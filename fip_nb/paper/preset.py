@@ -38,7 +38,9 @@ class PaperLearner(DefaultLearner):
         return sample, structure
 
     def order(self, sample: Sample, structure: Structure) -> Structure:
-        return find_order(sample, structure, structure.known, replace(self.settings, without=["refinement"]))
+        return find_order(
+            sample, structure, structure.known, replace(self.settings, without=["refinement"], names=False)
+        )
 
     def filled(self, sample: Sample, structure: Structure) -> Sample:
         return sample

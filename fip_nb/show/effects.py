@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TICKS', 'draw_effects', 'draw_curve', 'draw_overlap']
 
-# %% ../../nbs/api/show/03_effects.ipynb #ad3a9ecb
+# %% ../../nbs/api/show/03_effects.ipynb #73745df3
 from typing import Any
 
 import matplotlib.pyplot as plt

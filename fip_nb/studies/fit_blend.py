@@ -10,7 +10,7 @@ __all__ = ['RIDGE', 'STEPS', 'Example', 'simulated', 'real', 'saved_broad_prior'
 import argparse
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Example(NamedTuple):
     before: Tensor
     known: Tensor
     weight: float
+    labels: Sequence[Hashable] = ()
+    is_category: Sequence[bool] = ()
 
 
 def simulated(prior: Callable, count: int, weight: float, seed: int) -> Iterator[Example]:
@@ -51,10 +53,11 @@ def simulated(prior: Callable, count: int, weight: float, seed: int) -> Iterator
         yield Example(table.double(), graph, graph, weight / count)
 
 
-def _encoded(table: pd.DataFrame) -> Tensor:
+def _example(table: pd.DataFrame, before: Tensor, known: Tensor, weight: float) -> Example:
     with warnings.catch_warnings(action="ignore", category=TableWarning):
         schema, values = read_table(table)
-    return as_numbers(values, schema.columns)
+    is_category = [bool(column.levels) for column in schema.columns]
+    return Example(as_numbers(values, schema.columns), before, known, weight, schema.labels, is_category)
 
 
 def real(whole_weight: float, pair_weight: float) -> Iterator[Example]:
@@ -66,9 +69,9 @@ def real(whole_weight: float, pair_weight: float) -> Iterator[Example]:
         pairs = known_pairs(found)
         tier = torch.tensor([[label in members for members in found.tiers].index(True) for label in labels])
         known = torch.tensor([[(a, b) in pairs for b in labels] for a in labels])
-        yield Example(_encoded(found.table), tier[:, None] < tier, known, whole_weight / len(names))
+        yield _example(found.table, tier[:, None] < tier, known, whole_weight / len(names))
         for pair in pairs:
-            yield Example(_encoded(found.table[list(pair)]), one_edge, one_edge, pair_weight / len(names) / len(pairs))
+            yield _example(found.table[list(pair)], one_edge, one_edge, pair_weight / len(names) / len(pairs))
 
 
 def saved_broad_prior(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +90,7 @@ def networks(count: int, weight: float, seed: int) -> Iterator[Example]:
             part = [node for node in ancestral_part(graph, int(rng.integers(8, 36)), rng) if table[node].nunique() > 1]
             edges = torch.tensor(nx.to_numpy_array(graph, part, dtype=bool))
             with suppress(ValueError):  # A part in which one column copies another is refused, as a user's would be.
-                yield Example(_encoded(table[part]), edges, edges, weight / count / len(DEVELOPMENT))
+                yield _example(table[part], edges, edges, weight / count / len(DEVELOPMENT))
 
 
 def examples(count: int, seed: int) -> Iterator[tuple[str, Example]]:

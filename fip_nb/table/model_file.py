@@ -25,7 +25,7 @@ from .model import Learner, Model
 from .sample import OBSERVED, Sample
 from .schema import index_from_json, index_to_json
 from .settings import Settings
-from .structure import Dispute, Experiment, Structure, ahead_in
+from .structure import Dispute, Evidence, Experiment, Structure, ahead_in
 
 # %% ../../nbs/api/table/36_model_file.ipynb #3947d3f0
 VERSION = 3
@@ -39,7 +39,7 @@ def save(model: Model, path: files.FilePath) -> None:
     description, parts = storage.pack(model.scm)
     tensors = {f"scm.{name}": tensor for name, tensor in parts.items()}
     tensors |= {name: getattr(structure.knowledge, name) for name in _KNOWLEDGE}
-    tensors |= {name: getattr(structure, name) for name in _BELIEFS}
+    tensors |= {name: getattr(structure, name) for name in _BELIEFS} | {"evidence": torch.stack(structure.evidence)}
     if model.fingerprint is not None:
         tensors["fingerprint"] = model.fingerprint
     if (sample := model.kept) is not None:
@@ -65,8 +65,10 @@ def _migrated(tensors: dict[str, Tensor], content: dict[str, Any]) -> tuple[dict
     reading = {"missing": "use" if "gaps" in tensors else "drop", "outliers": "drop"}
     schema = replace(schema, columns=columns, reading=reading)
     content = {"experiments": []} | content | {"schema": schema.to_json(), "plain_seeds": True}
+    content["settings"]["names"] = False  # Its refits must order as its fit did.
     confidence = tensors["confidence"]
     tensors = {"precedence": torch.where(ahead_in(content["order"]), confidence, 1 - confidence[:, None])} | tensors
+    tensors["evidence"] = torch.stack(Evidence.of_numbers(tensors["precedence"].logit()))
     if (values := tensors.get("rows")) is not None:
         places = torch.arange(len(values))
         rows = Sample(schema, values, places, 0 * places + OBSERVED, None, tensors.get("counts"), tensors.get("gaps"))
@@ -99,7 +101,9 @@ def load(path: files.FilePath, learner_for: Callable[[Settings], Learner], paper
             for targets, disputes, steers in content["experiments"]
         )
         before, required, allowed = (tensors[name] for name in _KNOWLEDGE)
-        beliefs: dict[str, Any] = {name: tensors[name] for name in _BELIEFS}
+        beliefs: dict[str, Any] = {name: tensors[name] for name in _BELIEFS} | {
+            "evidence": Evidence(*tensors["evidence"])
+        }
         knowledge = Constraints(before, required, allowed)
         structure = Structure(knowledge, schema.varying, content["order"], **beliefs, experiments=experiments)
         parts = files.section(tensors, "scm.")

@@ -133,5 +133,5 @@ def labelled_graph(model: Model) -> nx.DiGraph:
     for i, j in model.structure.graph.nonzero().tolist():
         # Always the same NaN, so that equal graphs compare equal.
         values = [math.nan if fact[i, j].isnan() else float(fact[i, j]) for fact in facts.values()]
-        graph.add_edge(labels[i], labels[j], **dict(zip(facts, values)))
+        graph.add_edge(labels[i], labels[j], **dict(zip(facts, values)), basis=model.structure.basis(i, j))
     return graph

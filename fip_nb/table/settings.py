@@ -7,11 +7,13 @@ __all__ = ['ADDITIONS', 'Settings']
 
 # %% ../../nbs/api/table/29_settings.ipynb #61c5828e
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from ..runtime import devices
@@ -30,6 +32,7 @@ class Settings:
     preset: str = "default"
     progress: bool = False
     order_model: str | None = None
+    names: bool | str = True
     effort: float = 1.0
     max_epochs: int = 1000
     without: Sequence[str] = ()
@@ -44,12 +47,17 @@ class Settings:
             raise ValueError(f"`without` must be a list of names from {list(ADDITIONS)}, not {without!r}.")
         if (n_jobs := given["n_jobs"]) is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise ValueError(f"`n_jobs` must be a number of workers, -1 for all of them, or None, not {n_jobs!r}.")
+        if not isinstance(names := given["names"], bool | np.bool_ | str | os.PathLike):
+            raise TypeError(
+                f"`names` must be True, False, or the hub id or folder of a sentence encoder, not {names!r}."
+            )
         return cls(
             random_state=as_seed(given["random_state"]),
             device=str(given["device"]),
             preset=given["preset"],
             progress=bool(given["progress"]),
             order_model=None if given["order_model"] is None else str(given["order_model"]),
+            names=bool(names) if isinstance(names, bool | np.bool_) else os.fspath(names),
             effort=float(effort),
             max_epochs=as_count(given["max_epochs"], "max_epochs"),
             without=tuple(sorted(without)),

@@ -65,6 +65,19 @@ def _check_required(known: Constraints, schema: Schema) -> None:
             )
 
 
+def _described(schema: Schema, descriptions: Any) -> tuple[tuple[Hashable, str], ...]:
+    """The pairs of a label and its description, which is how a file has them."""
+    if not isinstance(descriptions, Mapping | tuple):
+        raise TypeError(f"`descriptions` must be a dict from labels to words, not {type(descriptions).__name__}.")
+    pairs = tuple(
+        (schema.labels[schema.position(label, "descriptions")], text) for label, text in dict(descriptions).items()
+    )
+    for label, text in pairs:
+        if not isinstance(text, str):
+            raise TypeError(f"The description of {label!r} must be text, such as 'age at first visit', not {text!r}.")
+    return pairs
+
+
 def _with_spreads(schema: Schema, spread: Mapping[Hashable, bool]) -> Schema:
     columns = list(schema.columns)
     for label, wanted in spread.items():
@@ -85,6 +98,7 @@ def read_study(
     known: Constraints | None = None,
     spread: Mapping[Hashable, bool] | None = None,
     weights: Hashable | None = None,
+    descriptions: Any = None,
     **reading: Any,
 ) -> tuple[Sample, Structure]:
     """Check the table and all that is known about it, which a file has as `known`. `reading` goes to `read_whole`."""
@@ -92,7 +106,8 @@ def read_study(
     table, worth = variables_of(table, weights)
     usable = None if worth is None else worth > 0
     read = read_whole(table, random_state=seed, before=lambda schema: knowing(schema).before, usable=usable, **reading)
-    schema = replace(_with_spreads(read.schema, spread or {}), reading={**read.schema.reading, "weights": weights})
+    described = {"weights": weights, "descriptions": _described(read.schema, descriptions or {})}
+    schema = replace(_with_spreads(read.schema, spread or {}), reading={**read.schema.reading, **described})
     known = knowing(schema)
     _check_required(known, schema)
     sample = sample_of(read._replace(schema=schema), None if worth is None else worth[read.places.numpy()], seed)
