@@ -82,10 +82,12 @@ def ordering(
     peeled, confidence, precedence = peel(oracle, ruled, on_leaf)
     is_additive = oracle.family == "residual"
     faint = faint_columns(oracle.reader.singles) if is_additive and "faint" in weights else is_category & False
+    grids = first_if(torch.tensor([is_grid(column) for column in table.T]) & ~is_category)
+    is_unheard = ruled | faint | faint[:, None] | (grids < 0) & (is_additive and "grids" in weights)
     sources = {
-        oracle.family: odds_of_m(peeled, precedence, ruled | faint | faint[:, None]),
+        oracle.family: odds_of_m(peeled, precedence, is_unheard),
         "cutoffs": both_ways(ruled & ~before),
-        "grids": first_if(torch.tensor([is_grid(column) for column in table.T]) & ~is_category),
+        "grids": grids,
         "faint": first_if(faint),
         "labels": labels,
     }
