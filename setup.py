@@ -27,6 +27,7 @@ setup(
         "dev": settings["dev_requirements"].split(),
         "data": settings["data_requirements"].split(),
         "peers": settings["peer_requirements"].split(),
+        "names": settings["names_requirements"].split(),
     },
     entry_points={"nbdev": ["fip_nb = fip_nb._modidx:d"]},
 )

@@ -69,7 +69,7 @@ class _Fitting(_Fitted):
         column_types: Mapping[Any, str] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
         spread: Mapping[Any, bool] | None = None,
-        missing: Literal["drop", "error", "use"] = "drop",
+        missing: Literal["drop", "error", "use"] = "use",
         outliers: Literal["drop", "keep"] = "keep",
     ) -> Self:
         """Learn the order, the graph and the mechanisms. If it fails or is interrupted, the earlier model stays.
@@ -106,8 +106,8 @@ class _Fitting(_Fitted):
         spread
             True or False for any continuous label, to decide whether its noise's spread varies with its parents.
         missing
-            Whether incomplete rows are left out with a warning ("drop"), refused ("error"), or learned from ("use"),
-            which takes about four times as long and assumes that cells are missing at random, given the others.
+            Whether incomplete rows are learned from ("use"), left out with a warning ("drop") or refused ("error").
+            Using them assumes that cells are missing at random, given the others, and takes about four times as long.
         outliers
             Whether rows with a wild cell count in effects and samples ("keep") or are left out ("drop"). Either way
             a warning names them, and they do not shape the order or the graph.

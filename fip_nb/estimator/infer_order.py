@@ -33,7 +33,7 @@ def infer_order(
     refine: bool = True,
     order_model: files.FilePath | None = None,
     column_types: Mapping[Any, str] | None = None,
-    missing: Literal["drop", "error", "use"] = "drop",
+    missing: Literal["drop", "error", "use"] = "use",
     outliers: Literal["drop", "keep"] = "keep",
     device: str = "auto",
     random_state: Any = 0,

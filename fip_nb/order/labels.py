@@ -124,7 +124,7 @@ def sentence_encoder(name: str) -> Callable[[Sequence[str]], Tensor]:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
-        raise ImportError(f"Reading labels with {name!r} needs `pip install sentence-transformers`.") from error
+        raise ImportError(f"Reading labels with {name!r} needs `pip install 'fip_nb[names]'`.") from error
     model = SentenceTransformer(name, device="cpu")
     return lambda texts: torch.from_numpy(model.encode(list(texts), batch_size=256, normalize_embeddings=True))
 

@@ -140,7 +140,7 @@ def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str)
         holes = [is_missing(series) for series in cells]
         if sparse := [f"{label!r} has {(~gaps).sum()}" for label, gaps in zip(labels, holes) if _too_few(gaps)]:
             raise ValueError(
-                f"With missing='use' a column needs {MIN_ROWS} values, but {', '.join(sparse)}. Drop such columns."
+                f"A column with missing cells needs {MIN_ROWS} values, but {', '.join(sparse)}. Drop such columns."
             )
         return ~np.all(holes, axis=0), ""
     keep = np.ones(len(cells[0]), dtype=bool)
