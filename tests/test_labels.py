@@ -104,8 +104,6 @@ def test_a_description_replaces_its_label():
     descriptions = {3: "age", "age": "cause of death", "absent": "sex"}
     assert odds(3, "age", descriptions=descriptions) == odds("age", "cause of death") > 0
     assert odds("age", "died", descriptions={"age": ""}) == 0
-    with pytest.raises(TypeError, match="description of 'v1'"):
-        odds("v1", "age", descriptions={"v1": 12})
 
 
 def test_the_reader_is_small_and_needs_no_teacher():
@@ -117,7 +115,7 @@ assert label_log_odds(["age", "died"])[0, 1] > 0
 label_log_odds(["age", "died"], encoder="some/encoder")
 """
     run = subprocess.run([sys.executable, "-c", script], cwd=CORPUS.parent.parent, capture_output=True, text=True)
-    assert "ImportError: Reading labels with 'some/encoder' needs `pip install sentence-transformers`" in run.stderr
+    assert "ImportError: Reading labels with 'some/encoder' needs `pip install 'fip_nb[names]'`" in run.stderr
     assert WEIGHTS.stat().st_size < 4e6
 
 

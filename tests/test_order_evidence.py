@@ -59,8 +59,8 @@ def test_descriptions_stand_for_labels_and_are_saved(first, second, tmp_path):
     model = fit(table, descriptions=words)
     assert model.order_ == infer_order(table, descriptions=words) == [first, second]
     model.save(tmp_path / "model.fip")
+    assert nx.utils.graphs_equal(FiP.load(tmp_path / "model.fip", table=table).graph_, model.graph_)
     for options in ({}, {"table": table}):
-        assert nx.utils.graphs_equal(FiP.load(tmp_path / "model.fip", table=table).graph_, model.graph_)
         assert FiP.load(tmp_path / "model.fip", **options).doubts().basis.tolist() == ["labels"]
 
 

@@ -25,11 +25,11 @@ from ..table.structure import ahead_in
 # %% ../../nbs/api/order/17_evidence.ipynb #600961b4
 SOURCE_WEIGHTS = {
     "residual": 1.0,
-    "plain": 0.8,
-    "grids": 1.3,
-    "faint": 0.7,
+    "plain": 0.7,
+    "grids": 1.0,
+    "faint": 0.3,
     "labels": 1.0,
-    "colliders": 0.5,
+    "colliders": 0.3,
     "cutoffs": 3.0,
     "likelihood": LEAST_GAIN,
 }
