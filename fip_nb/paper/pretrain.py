@@ -51,7 +51,7 @@ SIZES = {
         Shape(layers=3, width=32, heads=2, rows=100),
         fewest_columns=5,
         most_columns=10,
-        steps=6000,
+        steps=5000,
         tables=4,
         gradient_steps=4,
         learning_rate=2e-3,
