@@ -81,8 +81,8 @@ def test_imports_point_one_way(room):
         (
             r"seeds\.permutation|randperm|\.permutation\(",
             ["table", "order", "learn", "paper", "experiments", "effects", "explain", "estimator"],
-            # The last two draw batches for an optimiser, and walks.
-            {"table/sample", "table/subsample", "paper/recipe", "explain/shifts"},
+            # The last three draw batches for an optimiser, chunks for the authors' M, and walks.
+            {"table/sample", "table/subsample", "paper/recipe", "paper/peeling", "explain/shifts"},
         ),
     ],
     ids=["preset is read once", "only a sample picks rows"],
