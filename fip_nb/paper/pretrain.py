@@ -69,8 +69,8 @@ def draw(plan: Plan, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
     """A fresh table and its graph, cause in the row."""
     family = TRAINING_FAMILIES[rng.integers(len(TRAINING_FAMILIES))]
     scm = random_scm(family, int(rng.integers(plan.fewest_columns, plan.most_columns + 1)), random_state=rng)
-    table = scm.sample(plan.shape.rows, random_state=rng)
-    return torch.tensor(table.to_numpy()), torch.tensor(nx.to_numpy_array(scm.graph, scm.columns) > 0)
+    table = scm.sample(plan.shape.rows, random_state=rng).to_numpy().copy()  # torch refuses a reversed view.
+    return torch.from_numpy(table), torch.from_numpy(nx.to_numpy_array(scm.graph, scm.columns) > 0)
 
 # %% ../../nbs/api/paper/06_pretrain.ipynb #906895b7
 LONGEST_GRADIENT = 1.0  # Longer ones are shortened, so that one odd table cannot undo many steps.

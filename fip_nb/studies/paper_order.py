@@ -39,7 +39,7 @@ def fingerprint(weights: Path) -> str:
 
 def peeled(model: RowTransformer, problem: Problem) -> Answer:
     """The order that the authors' M gives."""
-    order = peel(model, torch.tensor(problem.table.to_numpy()), seed=problem.seed)
+    order = peel(model, torch.from_numpy(problem.table.to_numpy().copy()), seed=problem.seed)
     return Answer(list(problem.table.columns[order]))
 
 
