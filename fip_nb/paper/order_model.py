@@ -75,4 +75,4 @@ class RowTransformer(nn.Module):
         h = standardised(x).to(self.slope)[..., None] * self.slope + self.intercept
         for block in self.blocks:
             h = block(h).transpose(-2, -3).contiguous()
-        return layer_norm(h, (self.shape.width,)).mean(dim=-3) @ self.readout + self.bias
+        return layer_norm(h, (self.shape.width,)).amax(dim=-3) @ self.readout + self.bias

@@ -48,13 +48,13 @@ class Plan:
 
 SIZES = {
     "small": Plan(
-        Shape(layers=3, width=32, heads=2, rows=100),
+        Shape(layers=2, width=32, heads=2, rows=100),
         fewest_columns=5,
         most_columns=10,
-        steps=5000,
+        steps=4500,
         tables=4,
         gradient_steps=4,
-        learning_rate=2e-3,
+        learning_rate=1.5e-3,
     ),
     "full": Plan(
         Shape(), fewest_columns=5, most_columns=50, steps=50_000, tables=8, gradient_steps=4, learning_rate=3e-4
