@@ -23,13 +23,8 @@ from ..paper.pretrain import load
 
 # %% ../../nbs/api/studies/24_paper_order.ipynb #244722dd
 COLUMNS = 10
-SEEDS = range(20)  # Those from 1000 on are for development.
-CASES = [
-    {"family": family, "iscm": iscm, "seed": seed}
-    for seed in SEEDS
-    for iscm in (False, True)
-    for family in ("LIN IN", "LIN OUT", "RFF IN", "RFF OUT")
-]
+SEEDS = range(10)  # Those from 1000 on are for development.
+CASES = [{"family": family, "seed": seed} for seed in SEEDS for family in ("LIN IN", "LIN OUT", "RFF IN", "RFF OUT")]
 
 
 def fingerprint(weights: Path) -> str:
@@ -43,10 +38,10 @@ def peeled(model: RowTransformer, problem: Problem) -> Answer:
     return Answer(list(problem.table.columns[order]))
 
 
-def measure(weights: Path, family: str, iscm: bool, seed: int) -> Case:
+def measure(weights: Path, family: str, seed: int) -> Case:
     """The TOS of each method on one table."""
     model = load(weights)[0]
-    task = Task(family, COLUMNS, seed=seed, iscm=iscm)
+    task = Task(family, COLUMNS, seed=seed)
     problem, truth, scm = build(task)
     chunk = replace(problem, table=problem.table.head(model.shape.rows))
     answers = {
