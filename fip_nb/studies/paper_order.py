@@ -23,7 +23,7 @@ from ..paper.pretrain import load
 
 # %% ../../nbs/api/studies/24_paper_order.ipynb #244722dd
 COLUMNS = 10
-SEEDS = range(10)  # Those from 1000 on are for development.
+SEEDS = range(8)  # Those from 1000 on are for development.
 CASES = [{"family": family, "seed": seed} for seed in SEEDS for family in ("LIN IN", "LIN OUT", "RFF IN", "RFF OUT")]
 
 
