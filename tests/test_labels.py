@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 import torch
 
-from fip_nb.order import train_labels
+from fip_nb.studies import train_labels
 from fip_nb.order.labels import FORMAT, KIND, MOST_LOG_ODDS, WEIGHTS, _taught, label_log_odds, load_reader
-from fip_nb.order.train_labels import Recipe, parse_schema, read_corpus
+from fip_nb.studies.train_labels import Recipe, parse_schema, read_corpus
 from fip_nb.runtime import files
 
 CORPUS = Path(__file__).parent.parent / "training/labels"

@@ -159,7 +159,7 @@ def best_adjustment(rows: Sample, stage: Stage, y: np.ndarray, is_choice: bool, 
         return plain
     rivals = [replace(plain, inputs=each, link=Link.LOG) for each in inputs.with_logarithms(rows)]
     straight, *curved = map(_by_lines, [plain, *rivals])
-    best = int(np.argmin([rows.worth @ Link.LOG.deviance(np.log(each), y) for each in curved]))
+    best = int(np.argmin([rows.worth @ Link.LOG.deviance(np.log(each + 1e-300), y) for each in curved]))
     precision = rows.worth / (1 if (y < 0).any() else curved[best][:, 0] + 0.1 * y.mean())
 
     def error(means: np.ndarray) -> float:

@@ -44,6 +44,8 @@ def why_no_path(structure: Structure, schema: Schema, treatments: Sequence[int],
     start = f"The effect of {listing(causes)} on {effect!r} is zero"
     if is_ruled_out(structure, treatments, outcome):
         return f"{start} by assumption: the order, graph or knowledge given leaves no path from one to the other."
+    if (structure.evidence.experiment[outcome, list(treatments)] > 0).all():
+        return f"{start}, because the experiments show that {effect!r} comes first."
     if structure.order.index(outcome) < max(map(structure.order.index, treatments)):
         cause = f"{effect!r} was ordered before {listing(causes)}"
     else:

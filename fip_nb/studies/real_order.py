@@ -132,7 +132,15 @@ NAMES = {"with labels": True, "names=False": False}
 def on_network(name: str) -> Case:
     """The share of a network's edges in order, with its labels and without."""
     table, truth = sample_network(name, 0)
-    table = table.loc[:, table.nunique() > 1]
+    # A column that its parents determine has no direction to find, and a table that holds it is refused.
+    parents = {label: list(truth.predecessors(label)) for label in table}
+    table = table[
+        [
+            label
+            for label, own in parents.items()
+            if not own or table.groupby(own, observed=True)[label].nunique().max() > 1
+        ]
+    ]
     edges = list(truth.subgraph(table.columns).edges)
     shares = {
         label: share_in_order(cast(list, infer_order(table, names=names)), edges) for label, names in NAMES.items()
