@@ -105,8 +105,8 @@ def test_no_row_is_complete():
     table["e"] = np.where(table.d + rng.logistic(size=3000) > 0, "yes", "no")
     table = table.mask(rng.integers(5, size=(3000, 1)) == np.arange(5))
     with pytest.raises(ValueError, match="missing='use'"):
-        FiP(progress=False).fit(table)
-    model = FiP(progress=False).fit(table, order=list(table), missing="use")
+        FiP(progress=False).fit(table, missing="drop")
+    model = FiP(progress=False).fit(table, order=list(table))
     assert set(model.graph_.edges) == EDGES | {("d", "e")} and "20%" in str(model)
     np.testing.assert_allclose(model.sample(50_000, random_state=0)[LABELS].cov(), COVARIANCE, atol=0.15)
     assert model.counterfactual(table.head(20), do={"a": 0.0}).notna().all(axis=None)
@@ -119,8 +119,8 @@ def test_gaps_that_depend_on_an_effect_bias_only_the_dropped_rows(tmp_path):
     table = pd.DataFrame({"x": x, "middle": middle, "y": middle + rng.normal(size=4000)})
     table.loc[rng.logistic(size=4000) < 1.5 * table.y - 1, "middle"] = np.nan
     with pytest.warns(TableWarning, match="missing='use'"):
-        dropped = FiP(progress=False).fit(table, order=list(table))
-    used = FiP(progress=False).fit(table, order=list(table), missing="use")
+        dropped = FiP(progress=False).fit(table, order=list(table), missing="drop")
+    used = FiP(progress=False).fit(table, order=list(table))
     means = [
         each.sample(20_000, do={"x": 0.8}, random_state=0).y.mean() - np.sin(1.6) - 0.8 for each in (dropped, used)
     ]

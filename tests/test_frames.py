@@ -37,8 +37,7 @@ def test_other_frames_give_what_pandas_gives(table, convert):
     assert_frame_equal(answer, expected.counterfactual(table, do={"dose": 0.0}))
     question = "response", {"ward": "east"}, {"ward": "west"}
     for ask in (FiP.effect, FiP.row_effects):
-        with pytest.warns(TableWarning, match="does not settle the direction"):
-            np.testing.assert_allclose(ask(model, *question, rows=convert(table)), ask(expected, *question, rows=table))
+        np.testing.assert_allclose(ask(model, *question, rows=convert(table)), ask(expected, *question, rows=table))
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ import pandas as pd
 import pytest
 import torch
 
-from fip_nb.studies import train_labels
 from fip_nb.order.labels import FORMAT, KIND, MOST_LOG_ODDS, WEIGHTS, _taught, label_log_odds, load_reader
-from fip_nb.studies.train_labels import Recipe, parse_schema, read_corpus
 from fip_nb.runtime import files
+from fip_nb.studies import train_labels
+from fip_nb.studies.train_labels import Recipe, parse_schema, read_corpus
 
 CORPUS = Path(__file__).parent.parent / "training/labels"
 HEADER = ["age", "smoker", "bloodPressure", "chol_baseline", "chol_wk8", "died"]

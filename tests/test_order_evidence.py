@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from fip_nb import FiP, Knowledge, infer_order
+from fip_nb import FiP, Knowledge, TableWarning, infer_order
 from fip_nb.simulate import random_scm
 
 AGE, PRESSURE = "age", "blood_pressure"
@@ -112,7 +112,8 @@ def test_an_experiment_cuts_an_edge_only_in_its_own_rows(seed):
 def test_a_direction_that_an_experiment_settles_is_not_doubted():
     rng = np.random.default_rng(0)
     tried = pair(["a", "b"], seed=1)[:500].assign(b=3 + rng.normal(size=500))
-    answer = fit(pair(["a", "b"]), experiments=[(tried, ["b"])]).effect("a", "b", interval=True).iloc[0]
+    with pytest.warns(TableWarning, match="the experiments show that 'a' comes first"):
+        answer = fit(pair(["a", "b"]), experiments=[(tried, ["b"])]).effect("a", "b", interval=True).iloc[0]
     assert -0.03 <= answer.lower <= 0 <= answer.upper <= 0.03
 
 

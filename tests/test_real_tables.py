@@ -1,5 +1,7 @@
 """Awkward tables and seeded properties, end to end. `test_table.py` has the refusals."""
 
+from contextlib import nullcontext
+
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
@@ -92,7 +94,7 @@ def test_a_constant_column_is_isolated_and_keeps_its_value():
 def test_a_missing_or_wild_cell_does_not_change_the_graph(cell):
     scm, table = draw(100)
     table.iloc[17, 2] = cell
-    with pytest.warns(TableWarning, match="x2"):
+    with nullcontext() if np.isnan(cell) else pytest.warns(TableWarning, match="x2"):
         assert f1(fit(table).graph_, scm.graph) == 1
 
 
