@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import networkx as nx
 import numpy as np
 import torch
 from scipy.special import gammaln
@@ -112,7 +113,8 @@ def collider_odds(table: Tensor, order: list[int], before: Tensor) -> tuple[list
     codes = np.stack([column.unique(return_inverse=True)[1].numpy() for column in table[:COUNTED_ROWS].T])
     searches = [Counts(codes, column) for column in range(len(codes))]
     costs = Costs([[each] for each in searches], before)
-    order = costs.cheapest(order)
+    backwards = list(nx.lexicographical_topological_sort(nx.DiGraph(before.numpy()), key=order[::-1].index))
+    order = min(map(costs.cheapest, (order, backwards)), key=lambda found: round(costs.total(found), 4))
     least = costs.total(order)
     moves = {j: [(costs.total(each) - least, each) for each in costs.moves(order, j)] for j in order}
     odds = torch.zeros(len(order), len(order), dtype=torch.float64)
