@@ -152,11 +152,13 @@ def ablated(seed: int) -> Case:
     """The share of known pairs in order with each source left out, on each kind of development table."""
     model = load_order_model()
     rows = []
-    for kind, example in examples(100, seed):
+    for kind, example in examples(50, seed):
         order_with = orderer(model, example)
         kind += ", two columns" * (kind == "real" and len(example.known) == 2)
+        whole = order_with()
         for source in ["nothing", *SOURCE_WEIGHTS] if example.known.any() else ():
-            order = order_with({name: weight for name, weight in SOURCE_WEIGHTS.items() if name != source}).order
+            others = {name: weight for name, weight in SOURCE_WEIGHTS.items() if name != source}
+            order = order_with(others).order if source in whole.sources and whole.sources[source].any() else whole.order
             rows.append((kind, source, example.weight, float(ahead_in(order)[example.known].double().mean())))
     frame = pd.DataFrame(rows, columns=["tables", "without", "weight", "share"]).eval("share = share * weight")
     sums = frame.groupby(["tables", "without"], sort=False).sum()
@@ -176,8 +178,8 @@ def main() -> None:
         run_study(folder / "real_order.json", ordered, orders)
         run_study(folder / "real_doubts.json", doubted, [{"name": name} for name in reported])
         run_study(folder / "real_networks.json", on_network, [{"name": name} for name in NAMED])
-        run_study(folder / "order_ablation.json", ablated, [{"seed": 4}])
         run_study(folder / "real_graphs.json", discovered, graphs)
+        run_study(folder / "order_ablation.json", ablated, [{"seed": 4}])
 
 
 if __name__ == "__main__" and "__file__" in globals():
