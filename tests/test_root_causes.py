@@ -280,3 +280,75 @@ def test_a_network_is_judged_by_rows_that_it_did_not_train_on():
     model = FiP(progress=False).fit(old, graph=[(cause, "y") for cause in range(6)])
     assert model.explain_change(new, against=old).changed["y"]  # The training rows do raise a false alarm.
     assert not model.explain_change(new).changed["y"] and model.root_causes(new).y.mean() < 1.3
+
+
+NOISES = {
+    "uniform": lambda rng, n: rng.uniform(-1, 1, n) * 3**0.5,
+    "normal": lambda rng, n: rng.normal(size=n),
+    "heavy": lambda rng, n: rng.standard_t(3, n) / 3**0.5,
+    "skewed": lambda rng, n: (rng.lognormal(size=n) - np.e**0.5) / (np.e**2 - np.e) ** 0.5,
+}
+TAILED = ["uniform", "heavy", "light", "skewed", "normal"]
+
+
+def tailed(n, seed, push=0.0):
+    """A chain whose noises have a standard deviation of 1 and unlike tails. `push` is added to them."""
+    rng = np.random.default_rng(seed)
+    noise = np.column_stack([NOISES.get(label, NOISES["uniform"])(rng, n) for label in TAILED])
+    return pd.DataFrame((noise + push).cumsum(axis=1), columns=TAILED)
+
+
+@pytest.fixture(scope="module")
+def tails():
+    return FiP(progress=False).fit(tailed(2000, 0), graph=list(zip(TAILED, TAILED[1:])))
+
+
+@pytest.mark.parametrize("culprit", TAILED)
+@pytest.mark.parametrize("push", [-227, 227])
+def test_scores_are_on_one_scale_whatever_the_tails(tails, culprit, push):
+    scores = tails.root_causes(tailed(200, 1, push * (np.array(TAILED) == culprit)))
+    assert (scores.idxmax(axis=1) == culprit).mean() > 0.97
+    assert 227 / 1.5 < (2 * scores[culprit].median()) ** 0.5 < 227 * 1.5  # A heavy tail leaves its deviation in doubt.
+
+
+def test_scores_rank_as_well_as_the_standardised_noise(tails):
+    rng = np.random.default_rng(2)
+    culprits = rng.choice(TAILED, 4000)
+    push = rng.choice([-1, 1], 4000) * rng.uniform(4, 8, 4000)
+    rows = tailed(4000, 3, push[:, None] * (culprits[:, None] == np.array(TAILED)))
+    usual = tails.noise(tailed(2000, 0))
+    plain = ((tails.noise(rows) - usual.mean()) / usual.std()).abs()
+    ours, theirs = ((each.idxmax(axis=1) == culprits).mean() for each in (tails.root_causes(rows), plain))
+    assert ours > theirs - 0.005
+
+
+def two_shifts(kind, sd, seed, is_new):
+    """`a` and `y` shift the mean of `y` by 2 and by 0.5. `sd` is the size of the noises."""
+    rng = np.random.default_rng(seed)
+    noise = [sd * NOISES.get(kind, NOISES["normal"])(rng, 2000) for _ in range(3)]
+    a = 2 * is_new + noise[0]
+    if kind == "coin":
+        a = rng.random(2000) < 0.2 + 0.5 * is_new
+    if kind == "count":
+        a = rng.poisson(3 + 2 * is_new, 2000)
+    b = (4 if kind == "coin" else 1) * a + noise[1]
+    return pd.DataFrame({"a": a, "b": b, "y": b + 0.5 * is_new + noise[2]})
+
+
+@pytest.mark.filterwarnings("ignore:The parents of")
+@pytest.mark.parametrize("kind", [*NOISES, "coin", "count"])
+@pytest.mark.parametrize("sd", [1, 0.2, 0.01])
+def test_two_shifts_get_their_own_shares(kind, sd):
+    old, new = two_shifts(kind, sd, 0, False), two_shifts(kind, sd, 1, True)
+    shares = FiP(progress=False).fit(old, graph=[("a", "b"), ("b", "y")]).explain_change(new, "y").contribution
+    np.testing.assert_allclose(shares[["a", "b", "y"]], [2, 0, 0.5], atol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:The parents of")
+def test_a_curve_that_is_left_behind_gets_no_share():
+    def table(seed, shift):
+        a, noise = np.random.default_rng(seed).normal(size=(2, 1000))
+        return pd.DataFrame({"a": a + shift, "y": (a + shift) ** 2 + noise})
+
+    shares = FiP(progress=False).fit(table(0, 0), graph=[("a", "y")]).explain_change(table(1, 8), "y").contribution
+    np.testing.assert_allclose(shares[["a", "y"]], [64, 0], atol=3)

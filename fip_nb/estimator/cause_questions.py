@@ -80,8 +80,9 @@ class _RootCauses(_Fitted):
         Returns
         -------
         DataFrame
-            Rows by labels: minus the log of the chance of noise so extreme. A sound variable passes 3 once in 20 rows,
-            and 7 once in 1,000. `idxmax(axis=1)` names each row's prime suspect.
+            Rows by labels: minus the log of the chance of noise so extreme. A sound variable passes 3 at most once
+            in 20 rows, and 7 once in 1,000. Noise that is k standard deviations out, for a large k, scores about
+            k ** 2 / 2 whatever its tails. `idxmax(axis=1)` names each row's prime suspect.
         """
         state = self._model
         generator = _generator(random_state, "root causes")

@@ -165,7 +165,8 @@ def open_questions(fitted: Model, table: pd.DataFrame) -> list[str]:
     if moved:
         notes.append(
             f"The parents of {listing(moved, 8)} have moved so far that few rows, or none, can be compared. "
-            "A change there could go unseen, and its effect would be credited to whatever moved the parents."
+            "A change there could go unflagged. Its effect is still credited to it if the slopes are the same in "
+            "both tables, and otherwise to whatever moved the parents."
         )
     if len(absent):
         notes.append(f"Too few rows hold {listing(absent, 8)} with all the parents, so there is no verdict on them.")

@@ -20,9 +20,7 @@ from ..scm.terms import Line
 # %% ../../nbs/api/explain/02_surprise.ipynb #e55aa52e
 def own_surprise(family: Family, parameters: Parameters, value: Tensor) -> Tensor:
     """Minus the log of the chance of noise as extreme as that of each value."""
-    surprise = torch.zeros_like(value)
-    if (z := family.amount(parameters, value, surprise + 0.5)) is not None:
-        surprise = (-math.log(2) - log_ndtr(-z.abs())).clamp(min=0)
+    surprise = (-math.log(2) - log_ndtr(-family.deviation(parameters, value))).clamp(min=0)
     if (choice := family.choice(value)) is not None:
         chances = parameters.logits.log_softmax(dim=1)
         counted = ((chances.gather(1, choice[:, None]) - chances).sign() + 1) / 2

@@ -32,6 +32,7 @@ class Numbers:
 
     `may_warp` is False, or `spread` is not None, where the user has decided that part of the mechanism.
     `zero` is where the user's 0 lies in a positive column, and `is_guessed` marks bounds that were not declared.
+    A value is `center + unit * value` to the user.
     """
 
     lower: float = -math.inf
@@ -42,6 +43,8 @@ class Numbers:
     spread: bool | None = None
     zero: float = -math.inf
     is_guessed: bool = False
+    center: float = 0.0
+    unit: float = 1.0
 
     @property
     def origin(self) -> float:
@@ -99,7 +102,8 @@ def domain_of(column: Column) -> Domain:
     zero = column.standardize([0])[0] if column.seen[0] > 0 else -math.inf
     piles = column.standardize(column.piles)
     is_guessed = not column.bounds_declared and column.declared not in ("count", "scale")
-    return Numbers(*column.encoded_bounds, support, piles, not column.is_additive, spread, zero, is_guessed)
+    units = (column.center, column.scale)
+    return Numbers(*column.encoded_bounds, support, piles, not column.is_additive, spread, zero, is_guessed, *units)
 
 # %% ../../nbs/api/learn/01_data.ipynb #397c526a
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .data import Data, Numbers, outputs_of
 from .forms import Terms, has_structure, is_noiseless
+from .inequalities import find_bounds
 from .noise import find_splits, fit_spread
 from .responses import Amounts, Choices
 from .scales import Entry, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
@@ -29,7 +30,8 @@ from ..scm.numeric import Numeric, Scale
 from ..scm.piled import Piled, part_of
 from ..scm.polyline import IDENTITY, Polyline, quantile_curve
 from ..scm.support import Continuum, Grid
-from ..scm.terms import Bend, Beyond, Curve, Line, groups_of
+from ..scm.terms import Bend, Beyond, Bound, Curve, Line, groups_of
+from ..scm.truncated import Truncated
 from ..stats.linear import ROUNDING, least_squares, with_intercept
 from ..stats.smoother import Smoother, is_heavy
 
@@ -69,6 +71,7 @@ class Plan:
     spread: bool | None = None
     piles: tuple[float, ...] = ()
     is_even: bool = False  # Whether the size of the noise is already known not to vary.
+    bounds: tuple[Bound, ...] = ()
 
 
 def _is_additive(raw: Draft, domain: Numbers) -> bool:
@@ -137,7 +140,7 @@ def _two_parts(data: Data, variable: int, domain: Numbers, parents: list[int], a
     return Plan(parents, amount, entry.scale, choice, domain.spread, domain.piles), score
 
 
-def plan(data: Data, variable: int, parents: list[int]) -> Plan:
+def plan(data: Data, variable: int, parents: list[int], bounds: tuple[Bound, ...] = ()) -> Plan:
     domain = data.domains[variable]
     values = data.x[:, variable]
     active = active_parents(data, variable, parents)
@@ -151,7 +154,10 @@ def plan(data: Data, variable: int, parents: list[int]) -> Plan:
         scale = Scale() if parents and domain.is_guessed else plain_scale(domain, values)
         return Plan(parents, raw, scale, spread=domain.spread, is_even=True)
     if active and domain.is_guessed and not domain.piles:
-        domain = _with_felt_bounds(raw, domain)
+        # A parent that bounds the variable all the way explains where its values end.
+        has_floor = any(bound.sign > 0 and bound.start == -math.inf for bound in bounds)
+        has_ceiling = any(bound.sign < 0 and bound.end == math.inf for bound in bounds)
+        domain = _with_felt_bounds(raw, domain).opened(has_floor, has_ceiling)
     if (~torch.isin(values, values.new_tensor(domain.piles))).sum() < 2:
         domain = replace(domain, piles=())
     two, score = _two_parts(data, variable, domain, parents, active) if domain.piles else (None, -torch.inf)
@@ -222,15 +228,19 @@ def finish(plan: Plan, variable: int) -> Mechanism:
     noises = tuple(quantile_curve(noise[group == each].sort().values) for each in range(1 + len(splits)))
     if is_exact:  # Rounding errors have a shape, which must not weigh on a likelihood.
         noises = (Polyline(IDENTITY.xs, ROUNDING * IDENTITY.ys),)
-    number = Numeric(noises, plan.scale, typical)
+    bounds = () if is_exact else plan.bounds
+    number = (Truncated if bounds else Numeric)(noises, plan.scale, typical)
     family = Piled(noise.new_tensor(plan.piles), number) if plan.piles else number
     drift = _drift(data, variable, amount.active, plan.scale, location)
-    return Mechanism(parents, family, location, log_spread, logits, splits, drift)
+    return Mechanism(parents, family, location, log_spread, logits, splits, drift, bounds)
 
 
 def _plan_in(data: Data, graph: Tensor, variable: int) -> Plan:
     data.options.on_step()
-    return plan(data.counting(variable), variable, graph[:, variable].nonzero()[:, 0].tolist())
+    rows = data.counting(variable)
+    parents = graph[:, variable].nonzero()[:, 0].tolist()
+    bounds = find_bounds(rows, variable, parents)
+    return replace(plan(rows, variable, parents, bounds), bounds=bounds)
 
 
 def fit_mechanisms(data: Data, graph: Tensor) -> FixedPoint:

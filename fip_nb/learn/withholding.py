@@ -172,7 +172,7 @@ def withheld_family(family: Numeric | Piled, domain: Numbers, cells: Cells) -> N
             domain = as_one_part(domain, values) or domain
         scale = withheld_scale(scale, domain, cells, values)
     noises = tuple(withheld_noise(noise, int(cells.counts.sum())) for noise in number.noises)
-    number = Numeric(noises, scale, round(number.typical, 1))  # That is a median, and so one row's.
+    number = type(number)(noises, scale, round(number.typical, 1))  # That is a median, and so one row's.
     return Piled(cells.blur(family.piles), number) if isinstance(family, Piled) else number
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #dc9e19a7
@@ -254,7 +254,7 @@ def withheld_mechanism(mechanism: Mechanism, inputs: Inputs, variable: int, doma
         for split in mechanism.splits
     )
     drift = mechanism.drift and inputs.term(mechanism.drift)
-    return Mechanism(mechanism.parents, family, location, log_spread, logits, splits, drift)
+    return Mechanism(mechanism.parents, family, location, log_spread, logits, splits, drift, mechanism.bounds)
 
 
 def withheld(model: Model) -> Model:

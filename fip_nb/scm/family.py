@@ -16,13 +16,18 @@ from torch.special import ndtri
 
 # %% ../../nbs/api/scm/05_family.ipynb #333ac1ff
 class Parameters(NamedTuple):
-    """What the parents decide, for each row. A family reads the parts that it needs. `drift` is added after a warp."""
+    """What the parents decide, for each row. A family reads the parts that it needs.
+
+    `drift` is added after a warp. `floor` and `ceiling` are the bounds that parents set, and are infinite if none do.
+    """
 
     location: Tensor
     spread: Tensor
     group: Tensor
     logits: Tensor
     drift: Tensor
+    floor: Tensor
+    ceiling: Tensor
 
 
 class Noise(NamedTuple):
@@ -54,6 +59,9 @@ class Family(Protocol):
 
     def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> Tensor | None:
         """The standard normal noise of each value's amount, if it has one. `share` says where in its possible range."""
+
+    def deviation(self, parameters: Parameters, value: Tensor) -> Tensor:
+        """How far out each value's amount is, on one scale for noise of any shape. It is 0 without an amount."""
 
     def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
         """A lower and a higher value than each, between which to measure a slope."""
@@ -105,6 +113,9 @@ class Categorical:
 
     def amount(self, parameters: Parameters, value: Tensor, share: Tensor) -> None:
         return None
+
+    def deviation(self, parameters: Parameters, value: Tensor) -> Tensor:
+        return torch.zeros_like(value)
 
     def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
         return 0 * value, 0 * value + self.count - 1
@@ -166,4 +177,7 @@ def check_family(family: Family, first: Parameters, second: Parameters) -> None:
 def constant_parameters(n: int, location: float = 0.0, spread: float = 1.0, logits: tuple = (0.0,)) -> Parameters:
     """The same parameters for `n` rows."""
     ones = torch.ones(n, dtype=torch.float64)
-    return Parameters(location * ones, spread * ones, 0 * ones.long(), ones.outer(ones.new_tensor(logits)), 0 * ones)
+    each = ones.outer(ones.new_tensor(logits))
+    return Parameters(
+        location * ones, spread * ones, 0 * ones.long(), each, 0 * ones, -torch.inf * ones, torch.inf * ones
+    )

@@ -16,7 +16,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from .family import Family, Noise, Parameters
-from .terms import Beyond, Curve, Split, Term, groups_of
+from .terms import Beyond, Bound, Curve, Split, Term, groups_of, tightest
 from .transformer import CausalTransformer
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #4981a90a
@@ -39,6 +39,7 @@ class Mechanism:
     logits: tuple[Term, ...] = ()
     splits: tuple[Split, ...] = ()
     drift: Beyond | None = None
+    bounds: tuple[Bound, ...] = ()
 
     @property
     def has_own_network(self) -> bool:
@@ -52,7 +53,8 @@ class Mechanism:
         logits = pad(total(self.logits, inputs), (1, 0))
         drift = self.drift(inputs)[:, 0] if self.drift else torch.zeros_like(spread)
         location = total(self.location, inputs.clamp(*self.drift.box) if self.drift else inputs)[:, 0]
-        return Parameters(location, spread, groups_of(inputs, self.splits), logits, drift)
+        floor, ceiling = (tightest(inputs, self.bounds, sign) for sign in (1, -1))
+        return Parameters(location, spread, groups_of(inputs, self.splits), logits, drift, floor, ceiling)
 
 # %% ../../nbs/api/scm/08_fixed_point.ipynb #ccfd7ea2
 Interventions = Mapping[int, Callable[[Tensor], Tensor]]

@@ -13,13 +13,13 @@ from typing import Any
 from torch import Tensor
 
 from ..runtime import files
-from . import family, fixed_point, numeric, piled, polyline, support, terms
+from . import family, fixed_point, numeric, piled, polyline, support, terms, truncated
 from .transformer import CausalTransformer, Transformer
 
 # %% ../../nbs/api/scm/09_storage.ipynb #b687784b
 STORED = [
     *(fixed_point.FixedPoint, fixed_point.Mechanism),
-    *(family.Categorical, numeric.Numeric, piled.Piled),
+    *(family.Categorical, numeric.Numeric, piled.Piled, truncated.Truncated, terms.Bound),
     *(numeric.Scale, polyline.Polyline, support.Limits, support.Continuum, support.Grid),
     *(terms.Line, terms.Products, terms.Bend, terms.Corner, terms.Curve, terms.Table, terms.Beyond, terms.Split),
 ]
@@ -70,7 +70,8 @@ def unpack(
     def build(part: Any) -> Any:
         match part:
             case {"class": name}:
-                return classes[name](**{field.name: build(part[field.name]) for field in fields(classes[name])})
+                stored = (field.name for field in fields(classes[name]) if field.name in part)
+                return classes[name](**{key: build(part[key]) for key in stored})
             case {"tensor": name}:
                 return tensors[name]
             case {"network": name, "paper": is_papers}:
