@@ -88,3 +88,21 @@ def test_an_accident_of_the_range_caps_nothing(level, slope, setting):
     model, table = fit(x=x, y=level + slope * x + rng.normal(size=ROWS))
     assert (table.y > table.x).all()
     assert model.sample(2000, do={"x": setting}).y.mean() == pytest.approx(level + slope * setting, abs=1)
+
+
+def test_hours_follow_a_start_beyond_all_that_were_seen():
+    rng = np.random.default_rng(6)
+    start = rng.integers(0, 24, ROWS)
+    model, _ = fit(start=start, end=start + rng.integers(0, 4, ROWS))
+    gap = model.sample(5000, do={"start": 40}).eval("end - start")
+    assert gap.min() == 0 and gap.mean() == pytest.approx(1.5, abs=0.3)
+    assert "at least start" in model.equations()["end"]
+
+
+def test_a_file_without_rows_holds_no_end_of_the_parent(tmp_path):
+    rng = np.random.default_rng(7)
+    x = rng.uniform(-3, 100, ROWS)
+    fit(x=x, y=60 + x / 2 + rng.normal(size=ROWS))[0].save(tmp_path / "model.fip")
+    loaded = FiP.load(tmp_path / "model.fip")._model
+    [bound], column = loaded.scm.mechanisms[1].bounds, loaded.columns[0]
+    assert np.abs(column.center + column.scale * bound.end - x).min() > 0.01

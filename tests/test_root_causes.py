@@ -352,3 +352,13 @@ def test_a_curve_that_is_left_behind_gets_no_share():
 
     shares = FiP(progress=False).fit(table(0, 0), graph=[("a", "y")]).explain_change(table(1, 8), "y").contribution
     np.testing.assert_allclose(shares[["a", "y"]], [64, 0], atol=3)
+
+
+def test_shares_pass_the_ends_of_the_old_whole_numbers():
+    def table(seed, is_new):
+        rng = np.random.default_rng(seed)
+        a = rng.integers(0, 30, 2000) + 20 * is_new
+        return pd.DataFrame({"a": a, "y": a + 5 * is_new + rng.integers(-3, 4, 2000)})
+
+    shares = FiP(progress=False).fit(table(0, 0), graph=[("a", "y")]).explain_change(table(1, 1), "y").contribution
+    np.testing.assert_allclose(shares[["a", "y"]], [20, 5], atol=0.6)

@@ -111,7 +111,8 @@ def _equation(writer: Writer, column: Column, mechanism: Mechanism) -> str:
     for output, outcome in enumerate(outcomes):
         lines.append(f"log odds({column.label} = {outcome} : {against}) = {writer.sum(mechanism.logits, output)}")
     if number is not None:
-        steps = ", rounded to a possible value" * number.is_random * bool(mechanism.parents)
+        sides = (f", at {'least' if b.sign > 0 else 'most'} {writer.names[b.slot]}" for b in mechanism.bounds)
+        steps = "".join(sides) + ", rounded to a possible value" * number.is_random * bool(mechanism.parents)
         lines.append(
             f"{'otherwise ' * bool(lines)}{column.label} = {_number(writer, column, mechanism, number)}{steps}"
         )

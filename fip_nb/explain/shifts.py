@@ -163,6 +163,7 @@ def split_shift(
     count = max(SHIFT_WALKS, n, len(new))
     for player in outcome.players:
         mechanism = model.mechanisms[player]
+        mechanism = replace(mechanism, family=mechanism.family.admitting(x[:, player]))
         slots = parent_slots(model, player)
         before[player], after[player] = tilted_replays(
             mechanism, slots, inputs, x[:, player], n, player in changed, generator

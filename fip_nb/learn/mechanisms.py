@@ -16,7 +16,7 @@ from torch import Tensor
 
 from .data import Data, Numbers, outputs_of
 from .forms import Terms, has_structure, is_noiseless
-from .inequalities import find_bounds
+from .inequalities import explained_ends, find_bounds
 from .noise import find_splits, fit_spread
 from .responses import Amounts, Choices
 from .scales import Entry, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
@@ -154,10 +154,7 @@ def plan(data: Data, variable: int, parents: list[int], bounds: tuple[Bound, ...
         scale = Scale() if parents and domain.is_guessed else plain_scale(domain, values)
         return Plan(parents, raw, scale, spread=domain.spread, is_even=True)
     if active and domain.is_guessed and not domain.piles:
-        # A parent that bounds the variable all the way explains where its values end.
-        has_floor = any(bound.sign > 0 and bound.start == -math.inf for bound in bounds)
-        has_ceiling = any(bound.sign < 0 and bound.end == math.inf for bound in bounds)
-        domain = _with_felt_bounds(raw, domain).opened(has_floor, has_ceiling)
+        domain = _with_felt_bounds(raw, domain).opened(*explained_ends(bounds))
     if (~torch.isin(values, values.new_tensor(domain.piles))).sum() < 2:
         domain = replace(domain, piles=())
     two, score = _two_parts(data, variable, domain, parents, active) if domain.piles else (None, -torch.inf)

@@ -66,6 +66,9 @@ class Family(Protocol):
     def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
         """A lower and a higher value than each, between which to measure a slope."""
 
+    def admitting(self, value: Tensor) -> "Family":
+        """This family, without the ends that some of these values pass."""
+
     def slots(self, value: Tensor) -> Tensor:
         """Values as the inputs of other mechanisms."""
 
@@ -119,6 +122,9 @@ class Categorical:
 
     def nudged(self, value: Tensor, step: float) -> tuple[Tensor, Tensor]:
         return 0 * value, 0 * value + self.count - 1
+
+    def admitting(self, value: Tensor) -> "Categorical":
+        return self
 
     def slots(self, value: Tensor) -> Tensor:
         return (value[:, None] == torch.arange(1, self.count, device=value.device)).double()

@@ -198,6 +198,17 @@ class Numeric(Summarised):
     def number(self) -> Self:
         return self
 
+    def admitting(self, value: Tensor) -> Self:
+        limits = self.scale.limits
+        support = self.scale.support
+        if (value < max(limits.lower, support.lowest)).any():
+            limits = replace(limits, lower=-math.inf, start=-math.inf)
+            support = replace(support, lowest=-math.inf)
+        if (value > min(limits.upper, support.highest)).any():
+            limits = replace(limits, end=math.inf, upper=math.inf)
+            support = replace(support, highest=math.inf)
+        return replace(self, scale=replace(self.scale, limits=limits, support=support))
+
     def deviation(self, parameters: Parameters, value: Tensor) -> Tensor:
         z = self.amount(parameters, value, torch.full_like(value, 0.5))
         held = z.clamp(-EDGE, EDGE)

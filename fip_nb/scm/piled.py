@@ -54,6 +54,9 @@ class Piled:
     def gate(self) -> Categorical:
         return Categorical(1 + len(self.piles))
 
+    def admitting(self, value: Tensor) -> "Piled":
+        return Piled(self.piles, self.body.admitting(value[self.choice(value) == 0]))
+
     def _gated(self, parameters: Parameters) -> Parameters:
         """`parameters`, with no chance for a pile that lies outside its row's bounds."""
         is_out = (self.piles < parameters.floor[:, None]) | (self.piles > parameters.ceiling[:, None])
