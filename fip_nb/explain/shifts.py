@@ -20,7 +20,7 @@ from .reach import parent_slots
 from .walks import Outcome, Replay, closed, noise_of, random_orders, steps
 from ..scm.family import Family, Parameters, uniform
 from ..scm.fixed_point import Mechanism
-from ..stats.linear import ROUNDING
+from ..stats.linear import ROUNDING, pseudo_inverse
 from ..stats.logistic import logistic
 
 # %% ../../nbs/api/explain/06_shifts.ipynb #d81f64d1
@@ -76,11 +76,11 @@ def fit_tilt(family: Family, usual: Parameters, design: Tensor, values: Tensor, 
         weights = weights * (choice == 0)
     if (number := family.number) and weights.any():
         scaled = design * weights[:, None]
-        solver = torch.linalg.pinv(scaled)
+        inverse = torch.from_numpy(pseudo_inverse((scaled.T @ scaled).numpy()))
         for _ in range(REDRAWS if number.is_random else 1):
             tilted = tilt.of(usual, design)
             noise = weights * number.shaped(tilted, number.amount(tilted, values, uniform(generator, n)))
-            step = solver @ noise
+            step = inverse @ (scaled.T @ noise)
             tilt = tilt._replace(location=tilt.location + step)
         error = (noise - scaled @ step).square().mean() + ROUNDING
         cost += float(weights.count_nonzero() * error.log()) + width * math.log(n)
