@@ -1170,6 +1170,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'fip_nb.explain.shifts.Tilt': ('api/explain/shifts.html#tilt', 'fip_nb/explain/shifts.py'),
                                        'fip_nb.explain.shifts.Tilt.of': ('api/explain/shifts.html#tilt.of', 'fip_nb/explain/shifts.py'),
                                        'fip_nb.explain.shifts._apart': ('api/explain/shifts.html#_apart', 'fip_nb/explain/shifts.py'),
+                                       'fip_nb.explain.shifts._blended': ('api/explain/shifts.html#_blended', 'fip_nb/explain/shifts.py'),
                                        'fip_nb.explain.shifts._dealt': ('api/explain/shifts.html#_dealt', 'fip_nb/explain/shifts.py'),
                                        'fip_nb.explain.shifts._replay': ('api/explain/shifts.html#_replay', 'fip_nb/explain/shifts.py'),
                                        'fip_nb.explain.shifts._widened': ('api/explain/shifts.html#_widened', 'fip_nb/explain/shifts.py'),

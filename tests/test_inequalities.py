@@ -106,3 +106,10 @@ def test_a_file_without_rows_holds_no_end_of_the_parent(tmp_path):
     loaded = FiP.load(tmp_path / "model.fip")._model
     [bound], column = loaded.scm.mechanisms[1].bounds, loaded.columns[0]
     assert np.abs(column.center + column.scale * bound.end - x).min() > 0.01
+
+
+def test_another_parent_may_undo_the_inequality():
+    rng = np.random.default_rng(8)
+    x, lead = rng.uniform(0, 100, ROWS), rng.uniform(5, 15, ROWS)
+    model, _ = fit(x=x, lead=lead, y=x + lead + rng.normal(size=ROWS))
+    assert model.sample(2000, do={"lead": -20}).eval("y - x").mean() == pytest.approx(-20, abs=1)

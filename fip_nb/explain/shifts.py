@@ -86,7 +86,7 @@ def fit_tilt(family: Family, usual: Parameters, design: Tensor, values: Tensor, 
         cost += float(weights.count_nonzero() * error.log()) + width * math.log(n)
     return tilt._replace(cost=cost)
 
-# %% ../../nbs/api/explain/06_shifts.ipynb #eb3aaab8
+# %% ../../nbs/api/explain/06_shifts.ipynb #072a8917
 Design = Callable[[Tensor], Tensor]
 
 
@@ -100,6 +100,17 @@ def _apart(old: Features, new: Features, inputs: Tensor) -> tuple[Design, Design
     return _widened(old, 0, second), _widened(new, first, 0)
 
 
+def _blended(shared: Features, old: Features, new: Features, inputs: Tensor, n: int) -> Design:
+    """One design for both tables, in which each table's features count by the chance that the parents are its own."""
+    weights = logistic(shared(inputs), (torch.arange(len(inputs)) >= n).long(), 2, TILT_RIDGE)
+
+    def design(others: Tensor) -> Tensor:
+        chance = (shared(others) @ weights).sigmoid()
+        return torch.cat([(1 - chance) * old(others), chance * new(others)], dim=1)
+
+    return design
+
+# %% ../../nbs/api/explain/06_shifts.ipynb #fe9a531f
 def _replay(
     mechanism: Mechanism, tilt: Tilt, design: Design, inputs: Tensor, values: Tensor, generator: Generator
 ) -> Replay:
@@ -131,7 +142,7 @@ def tilted_replays(
     own_lines = fitted(_apart(lines, lines, inputs))
     own_bends = fitted(_apart(old, new, inputs))
     best = min(step, own_lines, own_bends, key=lambda each: each[0].cost)
-    tilt, designs = best if has_changed or best is step else fitted([shared, shared])
+    tilt, designs = best if has_changed or best is step else fitted([_blended(shared, old, new, inputs, n)] * 2)
     return [
         _replay(mechanism, tilt, each, inputs[rows], values[rows], generator) for each, rows in zip(designs, tables)
     ]

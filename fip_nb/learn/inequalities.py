@@ -30,8 +30,8 @@ CLOSING_Z = 4.0  # In standard errors. A gap that is truly even is seldom taken 
 RANGE_STEP = 0.25  # In standard deviations. A range is rounded outwards, so that its ends are no row's values.
 
 
-def _extent(design: Tensor, gap: Tensor, zero: float) -> tuple[float, float]:
-    """The values of the parent between which a bound holds. `design` has a constant, the parent and any others."""
+def _extent(design: Tensor, gap: Tensor, place: int, zero: float = math.inf) -> tuple[float, float]:
+    """The values of column `place` of `design`, a constant and the parents, between which a bound holds."""
     solver = torch.linalg.pinv(design)
     weights = solver @ gap
     influence = solver * (gap - design @ weights)
@@ -39,10 +39,10 @@ def _extent(design: Tensor, gap: Tensor, zero: float) -> tuple[float, float]:
     def score(contrast: Tensor) -> float:
         return float(contrast @ weights / ((contrast @ influence).norm() + ROUNDING))
 
-    parent = design[:, 1]
-    slope = score(torch.eye(len(weights)).double()[1])
+    parent = design[:, place]
+    slope = score(torch.eye(len(weights)).double()[place])
     at_zero = design.mean(dim=0)
-    at_zero[1] = zero
+    at_zero[place] = zero
     start = RANGE_STEP * math.floor(parent.min() / RANGE_STEP)
     end = RANGE_STEP * math.ceil(parent.max() / RANGE_STEP)
     if zero <= parent.min() and score(at_zero) > -CLOSING_Z:
@@ -72,9 +72,11 @@ def _bounds_by(data: Data, variable: int, parent: int, parents: list[int]) -> It
         ):
             continue
         slots = data.slots([parent, *(each for each in parents if each != parent)])
-        extent = _extent(with_intercept(data.inputs[rows][:, slots]), gap, -other.center / other.unit)
+        design = with_intercept(data.inputs[rows][:, slots])
+        start, end = _extent(design, gap, 1, -other.center / other.unit)
+        others = tuple((slot, *_extent(design, gap, place)) for place, slot in enumerate(slots[1:].tolist(), 2))
         margin = TIE if gap.min() > TIE else -TIE
-        yield Bound(int(slots[0]), sign, intercept + sign * margin, slope, *extent)
+        yield Bound(int(slots[0]), sign, intercept + sign * margin, slope, start, end, others)
 
 
 def find_bounds(data: Data, variable: int, parents: list[int]) -> tuple[Bound, ...]:

@@ -114,7 +114,10 @@ Term = Line | Products | Bend | Corner | Curve | Table
 # %% ../../nbs/api/scm/03_terms.ipynb #24bce1b6
 @dataclass(frozen=True)
 class Bound:
-    """A floor, or with a `sign` of -1 a ceiling, that holds while `slot` is between `start` and `end`."""
+    """A floor, or with a `sign` of -1 a ceiling, that holds while `slot` is between `start` and `end`.
+
+    Each of `others` is a further slot with a start and an end of its own.
+    """
 
     slot: int
     sign: int
@@ -122,10 +125,13 @@ class Bound:
     slope: float
     start: float = -math.inf
     end: float = math.inf
+    others: tuple[tuple[int, float, float], ...] = ()
 
     def __call__(self, inputs: Tensor) -> Tensor:
         parent = inputs[:, self.slot]
         is_off = (parent < self.start) | (parent > self.end)
+        for slot, start, end in self.others:
+            is_off |= (inputs[:, slot] < start) | (inputs[:, slot] > end)
         return (self.intercept + self.slope * parent).masked_fill(is_off, -self.sign * math.inf)
 
 
