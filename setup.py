@@ -21,7 +21,7 @@ setup(
     python_requires=f">={settings['min_python']}",
     # The studies only make the site's pages, and run in a checkout.
     packages=find_packages(include=["fip_nb*"], exclude=["fip_nb.studies"]),
-    package_data={"fip_nb.order": ["*.safetensors"], "fip_nb.datasets": ["*.csv"]},
+    package_data={"fip_nb.order": ["*.safetensors"], "fip_nb.datasets": ["*.csv"], "fip_nb.show": ["assets/*"]},
     install_requires=settings["requirements"].split(),
     extras_require={
         "dev": settings["dev_requirements"].split(),

@@ -17,6 +17,7 @@ from .effect_questions import _EffectQuestions
 from .files import _Storing
 from .fitting import _Fitting
 from .graph import _Drawing, _Refitting
+from .presenting import _Exploring, _Reporting
 from .rows import _Generating, _Scoring
 from ..runtime import files
 from ..runtime.arguments import plain_torch
@@ -41,7 +42,18 @@ def _in_plain_torch(cls: type[Estimator]) -> type[Estimator]:
 
 # %% ../../nbs/api/estimator/00_fip.ipynb #bde691da
 @_in_plain_torch
-class FiP(_Fitting, _Generating, _Scoring, _Drawing, _Refitting, _Storing, _EffectQuestions, _CauseQuestions):
+class FiP(
+    _Fitting,
+    _Generating,
+    _Scoring,
+    _Drawing,
+    _Refitting,
+    _Storing,
+    _EffectQuestions,
+    _CauseQuestions,
+    _Exploring,
+    _Reporting,
+):
     """A structural causal model, learned from a table as a fixed point.
 
     Parameters
