@@ -22,7 +22,7 @@ test: $(VENV)/installed-dev
 	$(CHECK)
 
 test-all: test
-	$(CHECK) tutorials slow
+	$(CHECK) scripts tutorials slow
 
 # Each version goes into a folder of its own, which comes before the environment's Triton on the path.
 test-tritons: $(VENV)/installed-dev

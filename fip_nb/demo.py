@@ -26,7 +26,7 @@ def diabetes() -> pd.DataFrame:
 
 
 def demo(folder: Path, *, progress: bool = True) -> None:
-    """Fit the table, print some answers, and write the graph's picture and the model to `folder`."""
+    """Fit the table, print some answers, and write the graph's picture, the model and a report to `folder`."""
     table = diabetes().drop(columns=["cholesterol", "chol/hdl"])
     model = FiP(progress=progress).fit(table, knowledge=Knowledge(tiers=TIERS, roots=TIERS[0]))
     print("Edges:")
@@ -51,7 +51,8 @@ def demo(folder: Path, *, progress: bool = True) -> None:
     model.plot()
     plt.savefig(folder / "graph.png", dpi=150)
     model.save(folder / "diabetes.fip")
-    print(f"\nWrote graph.png and diabetes.fip to {folder.name}/")
+    model.report(folder / "report.html", treatment="bmi", outcome="progression", values=[25, 30], level=0.95)
+    print(f"\nWrote graph.png, diabetes.fip and report.html to {folder.name}/")
 
 
 if __name__ == "__main__" and "__file__" in globals():

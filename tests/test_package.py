@@ -39,6 +39,7 @@ def test_the_wheel_fits_a_table_outside_the_checkout(tmp_path):
     [wheel] = (source / "dist").glob("*.whl")
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, wheel], check=True)
     assert not (site / "fip_nb/studies").exists() and (site / "fip_nb/datasets/tiers.csv").exists()
+    assert {*os.listdir(site / "fip_nb/show/assets")} == {*os.listdir(ROOT / "fip_nb/show/assets")}
     assert (site / "fip_nb/order/weights.safetensors").stat().st_size < 5e6
     environment = os.environ | {"PYTHONPATH": str(site)}
     output = subprocess.check_output([sys.executable, "-c", QUICKSTART], cwd=site, env=environment, text=True)

@@ -16,6 +16,7 @@ KERNEL_NOTEBOOKS = [
     f"api/attention/*_{name}"
     for name in ("tiles", "forward", "backward", "launch", "op", "resources", "parents_kernel", "launcher")
 ]
+BIOME = "@biomejs/biome@2.2.4"
 MOST_WORKERS = 14  # With pytest-xdist, the tests on a card compile their kernels side by side.
 
 
@@ -48,6 +49,14 @@ def notebooks(folder: str, need_triton: list[str], *options: str) -> bool:
 def lint() -> bool:
     commands = ["ruff check .", "ruff format --check nbs tests tools setup.py", "mypy"]
     return all(python("-m", *command.split()) for command in commands)
+
+
+def scripts() -> bool:
+    """Lint the explorer's JavaScript."""
+    if not (npx := shutil.which("npx")):
+        print("Skipping the JavaScript: its linter needs Node.js.")
+        return True
+    return succeeds(npx, "--yes", BIOME, "lint", "--error-on-warnings", *ROOT.glob("fip_nb/show/assets/*.js"))
 
 
 def gpu() -> bool:
@@ -84,6 +93,7 @@ def precisions() -> list[str]:
 
 STEPS = {
     "lint": lint,
+    "scripts": scripts,
     "export": lambda: python("tools/export.py", "--check"),
     "notebooks": lambda: notebooks("nbs", KERNEL_NOTEBOOKS, "--skip_folder_re", "^([_.]|tutorials)"),
     "tests": lambda: pytest("not slow"),

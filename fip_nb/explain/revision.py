@@ -30,8 +30,14 @@ def _paths(edges: Tensor) -> Tensor:
 def overruled(old: Constraints, new: Constraints) -> Constraints:
     """Both sets of constraints, less what `old` says of the edges that `new` decides otherwise."""
     required = old.required & new.allowed
-    lapsed = _paths(old.required) & ~_paths(required)
-    return replace(old, before=old.before & ~lapsed, required=required, allowed=old.allowed | new.required) & new
+    before = old.before & ~_paths(old.required) | _paths(required)
+    for pair in (before & new.before.T).nonzero().tolist():
+        first, second = (new.labels[position] for position in pair)
+        raise ValueError(
+            f"That contradicts what has been stated, by which {first!r} comes before {second!r}. Change the required "
+            "edges that say so, or fit again with other tiers, roots or leaves."
+        )
+    return replace(old, before=before, required=required, allowed=old.allowed | new.required) & new
 
 # %% ../../nbs/api/explain/12_revision.ipynb #bf137c4f
 def reordered(structure: Structure, knowledge: Constraints) -> Structure:
@@ -43,8 +49,7 @@ def reordered(structure: Structure, knowledge: Constraints) -> Structure:
         if not nx.has_path(links, effect, cause):
             links.add_edge(cause, effect)
     order = list(nx.lexicographical_topological_sort(links, key=structure.order.index))
-    lapsed = structure.known.before & ~new.known.before
-    return replace(new, order=order, precedence=structure.precedence.masked_fill(lapsed | lapsed.T, 0.5))
+    return replace(new, order=order)
 
 # %% ../../nbs/api/explain/12_revision.ipynb #ccb87b89
 def _learner(model: Model) -> DefaultLearner:

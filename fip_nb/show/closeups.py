@@ -78,7 +78,7 @@ def relation_chart(model: Model, cause: int, effect: int) -> Chart:
     centres = np.array([x[group].mean() for group in groups])
     means = np.array([found.y[group].mean() for group in groups])
     margins = np.array([2 * found.y[group].std() / group.sum() ** 0.5 for group in groups])
-    bulk = [] if target.levels else np.quantile(found.y, [0.01, 0.99])
+    bulk = means if target.levels else np.quantile(found.y, [0.01, 0.99])
     across = Axis.named(source.levels) if source.levels else Axis.around(places)
     up = Axis.around(found.curve, means - margins, means + margins, bulk)
     key = {"model": "mechanism", "means": "means of the rows"}

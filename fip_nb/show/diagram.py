@@ -35,7 +35,7 @@ def numbered_graph(model: Model) -> nx.DiGraph:
 MOST_DRAWN = 12  # About as many boxes as fit across a notebook at a readable size.
 
 
-def focus(graph: nx.DiGraph, ends: Sequence[int], selected: Collection[int] = ()) -> list[int]:
+def focus(graph: nx.DiGraph, ends: Sequence[int], centre: int | None = None) -> list[int]:
     """The nodes to draw. `ends` are the treatment and the outcome, if there is a question."""
     rank = dict.fromkeys(graph, 0)
     if ends:
@@ -43,10 +43,11 @@ def focus(graph: nx.DiGraph, ends: Sequence[int], selected: Collection[int] = ()
         around = nx.ancestors(nx.restricted_view(graph, ends[:1], []), ends[1])
         rank |= dict.fromkeys(first | last, 1)
         rank |= dict.fromkeys(first & around | nx.descendants(graph, ends[0]) & last, 2)
-    if len(selected) == 1:
-        rank |= dict.fromkeys(nx.all_neighbors(graph, *selected), 3)
+    chosen = list(ends)
+    if centre is not None:
+        rank |= dict.fromkeys(nx.all_neighbors(graph, centre), 3)
+        chosen += [centre] * (centre not in ends)
     links = graph.to_undirected(as_view=True)
-    chosen = list(dict.fromkeys([*ends, *selected]))
 
     def merit(node: int) -> tuple[bool, int, float, int]:
         pull = sum(math.tanh(facts["score"]) for other, facts in links[node].items() if other in chosen)
@@ -81,7 +82,7 @@ def arrow_of(ends: tuple[int, int], points: np.ndarray, facts: Mapping[str, Any]
     styles = ["raises" if slope > 0 else "lowers" if slope < 0 else "changes"]
     if facts:
         name += f": {styles[0]} it, strength {figure(facts['score'])}, direction {percent(facts['confidence'])} sure"
-    if facts.get("confidence", 1) < DOUBTFUL:
+    if facts.get("confidence", 1) < DOUBTFUL or facts.get("basis") == "labels":
         styles.append("doubted")
     return Arrow(ends, f"{path}L{end}", f"{head}Z", round(width, 2), styles, name)
 

@@ -159,19 +159,23 @@ class Explorer(_Editing):
         finally:
             self.send("done")
 
+    def _show(self, **changes: Any) -> None:
+        with self._working():
+            self._view = replace(self._view, **changes)
+
     def act(self, action: str, *columns: int | None) -> None:
         """Do what the control `action` does, with the columns of these numbers among those that vary."""
         labels = [None if number is None else self._now.model.schema.variables[number].label for number in columns]
         if action in ("ask", "require", "forbid", "reverse", "undo"):
             getattr(self, action)(*labels)
         elif action == "answer":
-            self._edit(Edit("required", *labels), may_turn_others=True)
+            self._edit(Edit("required", labels[0], labels[1]), may_turn_others=True)
         elif action == "select":
-            with self._working():
-                self._view = replace(self._view, selected=tuple(number for number in columns if number is not None))
+            self._show(selected=columns)
+        elif action == "look":
+            self._show(selected=() if None in columns else columns, centre=columns[0])
         elif action == "zoom":
-            with self._working():
-                self._view = replace(self._view, shows_all=not self._view.shows_all)
+            self._show(shows_all=not self._view.shows_all)
         else:
             raise KeyError(f"The explorer has no action {action!r}.")
 

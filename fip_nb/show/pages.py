@@ -28,7 +28,10 @@ def figure(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return "–" if math.isnan(share) else f"{100 * share:.3g}%" if 0.001 <= share < 0.1 else f"{share:.0%}"
+    """`share` as a percentage, which is 0% or 100% only if that is exact."""
+    if 0 < share < 0.001 or 0.99 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99%"
+    return "–" if math.isnan(share) else f"{100 * share:.2g}%" if 0 < share < 0.1 else f"{share:.0%}"
 
 
 def shortened(label: object, most: int = 22) -> str:
@@ -46,6 +49,7 @@ def _environment() -> Environment:
     loader = PackageLoader("fip_nb.show", "assets")
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     found.filters |= {"figure": figure, "percent": percent, "shortened": shortened}
+    found.tests["known"] = lambda value: not math.isnan(value)
     return found
 
 

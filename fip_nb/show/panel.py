@@ -31,6 +31,7 @@ class View:
     outcome: Hashable | None = None
     query: Query | None = None
     selected: tuple[int, ...] = ()
+    centre: int | None = None
     shows_all: bool = False
     message: str = ""
     is_refused: bool = False
@@ -84,7 +85,7 @@ def panel(steps: Sequence[Step], view: View, pending: Step | None = None, key: s
     parts: dict[str, Any] = {"roles": {}}
     if query := view.query:
         parts = answers(listed, query) | {"frames": remembered(frames, model, query) if is_live else []}
-    shown = list(graph) if view.shows_all else focus(graph, query.ends(model) if query else [], view.selected)
+    shown = list(graph) if view.shows_all else focus(graph, query.ends(model) if query else [], view.centre)
     return render(
         "explorer.html" if is_live else "still.html",
         **parts,
@@ -92,7 +93,7 @@ def panel(steps: Sequence[Step], view: View, pending: Step | None = None, key: s
         view=view,
         steps=listed,
         labels=[column.label for column in model.schema.variables],
-        diagram=diagram(graph, shown, parts["roles"], view.cycle),
+        diagram=diagram(graph, {*shown, *view.selected}, parts["roles"], view.cycle),
         selection=selection(model, view.selected),
         doubts=remembered(pressing, model, query),
         code=code_of(steps[-1], query),

@@ -24,12 +24,12 @@ MOST_TURNED = 30  # Each costs a new order.
 
 
 class Doubt(NamedTuple):
-    """An open edge, and by how many standard errors its reverse would `move` the effect."""
+    """An open edge, and by how many standard errors its reverse would `move` the effect, if that was tried."""
 
     cause: int
     effect: int
     confidence: float
-    move: float = 0.0
+    move: float = np.nan
 
     @property
     def matters(self) -> bool:
@@ -65,5 +65,5 @@ def pressing(model: Model, query: Query | None) -> list[Doubt]:
     ends = query.ends(model)
     tried = sorted(found, key=lambda doubt: [end not in (doubt.cause, doubt.effect) for end in ends])[:MOST_TURNED]
     moves = dict(zip(tried, _moves(model, query, tried)))
-    found = [doubt._replace(move=moves.get(doubt, 0.0)) for doubt in found]
-    return sorted(found, key=lambda doubt: -doubt.matters * doubt.move * (1 - doubt.confidence))
+    found = [doubt._replace(move=moves.get(doubt, np.nan)) for doubt in found]
+    return sorted(found, key=lambda doubt: -doubt.move * (1 - doubt.confidence) if doubt.matters else 0)

@@ -59,6 +59,12 @@ def is_withheld(name: object) -> bool:
 
 def public_query(model: Model, hidden: Model, query: Query, is_chosen: bool) -> Query:
     """`query` without the treatment's rare levels. If the user has chosen its values, one of those is an error."""
+    for number in query.ends(model):
+        cells = model.sample.values[:, number]
+        counts = cells[~cells.isnan()].unique(return_counts=True)[1]
+        if counts.sum() - counts.max() < CROWD:
+            [label] = model.schema.labels_of([number])
+            raise ValueError(f"{label!r} varies in fewer than {CROWD} rows, which a report would give away.")
     column = hidden.schema.variables[query.ends(model)[0]]
     values = tuple(value for value in query.values if not column.levels or value in column.levels)
     if len(values) < (len(query.values) if is_chosen else 2):
