@@ -2241,6 +2241,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'fip_nb.show.explorer.Explorer.act': ( 'api/show/explorer.html#explorer.act',
                                                                              'fip_nb/show/explorer.py'),
                                       'fip_nb.show.explorer._Editing': ('api/show/explorer.html#_editing', 'fip_nb/show/explorer.py'),
+                                      'fip_nb.show.explorer._Editing.answer': ( 'api/show/explorer.html#_editing.answer',
+                                                                                'fip_nb/show/explorer.py'),
                                       'fip_nb.show.explorer._Editing.ask': ( 'api/show/explorer.html#_editing.ask',
                                                                              'fip_nb/show/explorer.py'),
                                       'fip_nb.show.explorer._Editing.code': ( 'api/show/explorer.html#_editing.code',

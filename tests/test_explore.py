@@ -308,7 +308,7 @@ def test_in_jupyterlab_the_theme_is_followed_and_a_picture_stays(page):
 
     assert brightness() < 80
     command(page, "apputils:change-theme", theme="JupyterLab Dark")
-    page.wait_for_selector("body[data-jp-theme-light=false]")
+    page.wait_for_selector("body[data-jp-theme-light=false]", state="attached")
     assert brightness() > 180
     assert page.locator(".fip-graph:visible").count() == 1
     outputs = page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells[1].outputs")

@@ -87,7 +87,7 @@ class _State(anywidget.AnyWidget):
             message = f"Now assuming {edit}. {side_effects(before, self._now)}"
             self._view = replace(self._view, message=message, selected=())
 
-# %% ../../nbs/api/show/18_explorer.ipynb #7ef78dac
+# %% ../../nbs/api/show/18_explorer.ipynb #0a1520b1
 class _Editing(_State):
     def ask(self, treatment: Hashable | None, outcome: Hashable | None, *, values: Any = None) -> None:
         """Change the question. The edits stay, and each of their answers is worked out anew."""
@@ -105,6 +105,10 @@ class _Editing(_State):
     def reverse(self, cause: Hashable, effect: Hashable) -> None:
         """Say that the edge from `cause` to `effect` points the other way."""
         self._edit(Edit("required", effect, cause))
+
+    def answer(self, cause: Hashable, effect: Hashable) -> None:
+        """Settle a doubt: require this edge, and turn the least sure of any edges that would close a cycle with it."""
+        self._edit(Edit("required", cause, effect), may_turn_others=True)
 
     def undo(self) -> None:
         """Take back the last edit."""
@@ -139,7 +143,7 @@ class _Editing(_State):
         ]
         return pd.DataFrame(lines, columns=["step", "value", "line", "effect", "lower", "upper"])
 
-# %% ../../nbs/api/show/18_explorer.ipynb #a4199a25
+# %% ../../nbs/api/show/18_explorer.ipynb #ad7248c0
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -166,10 +170,8 @@ class Explorer(_Editing):
     def act(self, action: str, *columns: int | None) -> None:
         """Do what the control `action` does, with the columns of these numbers among those that vary."""
         labels = [None if number is None else self._now.model.schema.variables[number].label for number in columns]
-        if action in ("ask", "require", "forbid", "reverse", "undo"):
+        if action in ("ask", "require", "forbid", "reverse", "answer", "undo"):
             getattr(self, action)(*labels)
-        elif action == "answer":
-            self._edit(Edit("required", labels[0], labels[1]), may_turn_others=True)
         elif action == "select":
             self._show(selected=columns)
         elif action == "look":
