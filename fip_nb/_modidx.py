@@ -2318,6 +2318,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                     'fip_nb.show.recipe._tiers': ('api/show/recipe.html#_tiers', 'fip_nb/show/recipe.py'),
                                     'fip_nb.show.recipe.effect_code': ('api/show/recipe.html#effect_code', 'fip_nb/show/recipe.py'),
                                     'fip_nb.show.recipe.fit_code': ('api/show/recipe.html#fit_code', 'fip_nb/show/recipe.py'),
+                                    'fip_nb.show.recipe.in_force': ('api/show/recipe.html#in_force', 'fip_nb/show/recipe.py'),
                                     'fip_nb.show.recipe.revision_code': ('api/show/recipe.html#revision_code', 'fip_nb/show/recipe.py'),
                                     'fip_nb.show.recipe.stated': ('api/show/recipe.html#stated', 'fip_nb/show/recipe.py')},
             'fip_nb.show.report': { 'fip_nb.show.report._public': ('api/show/report.html#_public', 'fip_nb/show/report.py'),

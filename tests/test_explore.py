@@ -92,6 +92,11 @@ def test_a_network_survives_a_new_order_and_a_file(tmp_path):
         np.testing.assert_allclose(each.noise(table).y, model.noise(table).y, atol=1e-9)
 
 
+def test_choosing_the_outcome_as_the_treatment_swaps_them(explorer):
+    explorer.act("ask", 2, 2)
+    assert "The effect of y on t" in explorer.html and explorer.effects.effect.tolist() == [0]
+
+
 def test_a_cycle_is_refused_and_drawn(explorer):
     with pytest.raises(ValueError, match="cycle z → t → y → z"):
         explorer.reverse("z", "y")

@@ -170,7 +170,9 @@ class Explorer(_Editing):
     def act(self, action: str, *columns: int | None) -> None:
         """Do what the control `action` does, with the columns of these numbers among those that vary."""
         labels = [None if number is None else self._now.model.schema.variables[number].label for number in columns]
-        if action in ("ask", "require", "forbid", "reverse", "answer", "undo"):
+        if action == "ask" and columns[0] == columns[1] is not None:  # To choose the other's column is to swap them.
+            self.ask(self._view.outcome, self._view.treatment)
+        elif action in ("ask", "require", "forbid", "reverse", "answer", "undo"):
             getattr(self, action)(*labels)
         elif action == "select":
             self._show(selected=columns)

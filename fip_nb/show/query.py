@@ -22,9 +22,9 @@ from ..table.model import Model
 
 # %% ../../nbs/api/show/13_query.ipynb #b51df908
 def rounded(values: np.ndarray, spread: float) -> list[float]:
-    """`values`, to a power of ten that is between a fiftieth and a fifth of `spread`."""
-    decimals = -math.floor(math.log10(spread / 5))
-    kept = [round(float(value), decimals) + 0.0 for value in values]
+    """`values`, to a power of ten between a fiftieth and a fifth of `spread`. If all are positive, they stay so."""
+    sizes = np.minimum(spread / 5, values if (values > 0).all() else np.full(len(values), np.inf))
+    kept = [round(float(value), -math.floor(math.log10(size))) + 0.0 for value, size in zip(values, sizes)]
     return [int(value) if value.is_integer() else value for value in kept]
 
 

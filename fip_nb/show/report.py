@@ -30,7 +30,7 @@ from .diagram import diagram, focus, numbered_graph
 from .pages import render
 from .pressing import pressing
 from .query import Query, Reply, reply
-from .recipe import effect_code, fit_code, stated
+from .recipe import effect_code, fit_code, in_force
 from .summary import describe_columns
 from ..table import Column, TableWarning
 from ..table.column import WITHHELD
@@ -160,7 +160,7 @@ def report_page(model: Model, treatment: Hashable, outcome: Hashable, values: An
         checks = diagnose(replace(hidden, learner=model.learner.changed(progress=False)))
     shown = list(graph) if len(graph) <= MOST_PRINTED else focus(graph, query.ends(model) if query else [])
     versions = {"fip_nb": __version__, "Python": platform.python_version()}
-    first, added = lineage(model)
+    first = lineage(model)[0]
     return render(
         "report.html",
         **facts,
@@ -168,7 +168,7 @@ def report_page(model: Model, treatment: Hashable, outcome: Hashable, values: An
         graph=graph,
         labels=[column.label for column in model.schema.variables],
         data=data_facts(hidden),
-        known=[stated(first, model.schema.labels)[0], *added],
+        knowledge=in_force(model),
         is_graph_given=first.allowed.equal(first.required),
         diagram=diagram(graph, shown, facts["roles"]),
         doubts=pressing(model, query),
