@@ -79,7 +79,7 @@ def arrow_of(ends: tuple[int, int], points: np.ndarray, facts: Mapping[str, Any]
     path = f"M{start}" + "".join(f"L{bends[k]}C{' '.join(bends[k + 1 : k + 4])}" for k in range(0, len(bends), 4))
     head = "M" + "L".join(f"{x:.1f} {y:.1f}" for x, y in (points[-1], back + wing, back - wing))
     slope = facts.get("slope", math.nan)
-    styles = ["raises" if slope > 0 else "lowers" if slope < 0 else "changes"]
+    styles = ["raises" if slope > 0 else "lowers" if slope < 0 else "changes"] if facts else []
     if facts:
         name += f": {styles[0]} it, strength {figure(facts['score'])}, direction {percent(facts['confidence'])} sure"
     if facts.get("confidence", 1) < DOUBTFUL or facts.get("basis") == "labels":

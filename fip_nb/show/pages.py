@@ -49,7 +49,7 @@ def _environment() -> Environment:
     loader = PackageLoader("fip_nb.show", "assets")
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     found.filters |= {"figure": figure, "percent": percent, "shortened": shortened}
-    found.tests["known"] = lambda value: not math.isnan(value)
+    found.tests |= {"known": lambda value: not math.isnan(value), "finite": math.isfinite}
     return found
 
 
