@@ -214,6 +214,12 @@ def test_a_model_without_rows_says_how_to_get_them(model, tmp_path):
         FiP.load(tmp_path / "model.fip").explore()
 
 
+def test_the_papers_preset_is_told_to_fit_again():
+    paper = FiP(progress=False, preset="paper", max_epochs=1).fit(study()[:200], order=[*"ztyw"])
+    with pytest.raises(ValueError, match="Fit it again with `knowledge=`"):
+        paper.with_knowledge(Knowledge(forbidden=[("z", "t")]))
+
+
 def test_the_estimator_does_not_import_the_widget():
     script = "import sys; from fip_nb import FiP; print(*{'anywidget', 'ipywidgets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split() == []

@@ -13,6 +13,7 @@ import nbformat
 
 ROOT = Path(__file__).resolve().parent.parent
 PICTURE = "nbs/images/readme.png"
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def write_readme(root: Path) -> None:
@@ -37,10 +38,21 @@ def write_readme(root: Path) -> None:
     (root / "README.md").write_text("\n\n".join([notice, *blocks]) + "\n", encoding="utf-8")
 
 
+def drop_widgets(root: Path) -> None:
+    """A saved widget is dead, and would make the site load scripts from elsewhere. The explorer's picture stays."""
+    for path in (root / "nbs").rglob("*.ipynb"):
+        if f'"{WIDGET}": {{' in path.read_text(encoding="utf-8"):
+            notebook = nbformat.read(path, 4)
+            for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+                cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            nbformat.write(notebook, path)
+
+
 def export(root: Path) -> None:
     """nbdev leaves the module of a deleted notebook behind, so every module is removed first."""
     for module in (root / "fip_nb").rglob("*.py"):
         module.unlink()
+    drop_widgets(root)
     for command in ("nbdev_clean", "nbdev_export"):
         subprocess.run(
             [Path(sys.executable).with_name(command)], cwd=root, env=os.environ | {"PYTHONUTF8": "1"}, check=True

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from ..learn.learner import DefaultLearner
-from ..paper.preset import PaperLearner
 from ..scm.fixed_point import FixedPoint
 from ..scm.renumbering import renumbered
 from ..table.knowledge import Constraints, Knowledge
@@ -54,7 +53,7 @@ def reordered(structure: Structure, knowledge: Constraints) -> Structure:
 # %% ../../nbs/api/explain/12_revision.ipynb #ccb87b89
 def _learner(model: Model) -> DefaultLearner:
     learner = model.learner.changed(progress=False)
-    if isinstance(learner, PaperLearner) or not isinstance(learner, DefaultLearner):
+    if not isinstance(learner, DefaultLearner) or not learner.fits_apart:
         raise ValueError("The paper's preset trains all the mechanisms as one. Fit it again with `knowledge=`.")
     return learner
 

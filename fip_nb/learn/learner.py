@@ -57,6 +57,8 @@ class Stages:
 class DefaultLearner(Stages):
     """Our `Learner`, for observed rows."""
 
+    fits_apart = True  # Whether one column's mechanism can be replaced without the others.
+
     def order(self, sample: Sample, structure: Structure) -> Structure:
         return find_order(sample, structure, structure.known, self.settings)
 

@@ -21,6 +21,8 @@ from ..table.structure import Structure
 
 # %% ../../nbs/api/paper/09_preset.ipynb #86ef2f14
 class PaperLearner(DefaultLearner):
+    fits_apart = False
+
     def read(self, table: Any, *, experiments: Any = None, **options: Any) -> tuple[Sample, Structure]:
         if experiments is not None and list(experiments):
             raise ValueError("preset='paper' cannot learn from `experiments`. Use the default preset.")
