@@ -74,10 +74,20 @@ def test_only_what_changed_is_searched_and_fitted(model, monkeypatch):
     searched, fitted = [], []
     find, plan = search._parents_and_shares, mechanisms.plan
     monkeypatch.setattr(search, "_parents_and_shares", lambda *given: searched.append(given[-1]) or find(*given))
-    monkeypatch.setattr(mechanisms, "plan", lambda *given: fitted.append(given[1:]) or plan(*given))
+    monkeypatch.setattr(mechanisms, "plan", lambda *given: fitted.append(given[1:3]) or plan(*given))
     revised = model.with_knowledge(Knowledge(forbidden=[("y", "w")]))
     assert set(revised.graph_.predecessors("w")) == {"z", "t"}
     assert searched == [3] and [variable for variable, parents in fitted if parents] == [3]
+
+
+def test_a_bound_that_a_parent_sets_survives_a_new_order():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.uniform(1, 10, 2000), "b": rng.uniform(1, 10, 2000)})
+    table["y"] = table.a * rng.beta(2, 1, 2000)
+    model = FiP(progress=False).fit(table, graph=[("a", "y")])
+    revised = model.with_knowledge(Knowledge(required=[("b", "a")]))
+    assert revised.order_ == [*"bay"] and revised._model.scm.mechanisms[2].bounds
+    assert revised.sample(500, do={"a": 2.0}, random_state=0).y.max() == pytest.approx(2, abs=0.1)
 
 
 def test_a_network_survives_a_new_order_and_a_file(tmp_path):
