@@ -93,7 +93,8 @@ def test_a_collider_of_categories_is_found(seed):
     c = rng.logistic(size=3000) < 2 * a - 2 * b + 1
     table = pd.DataFrame({"v0": rng.logistic(size=3000) < 3 * c - 1, "v1": c, "v2": a, "v3": b})
     model = fit(table)
-    assert set(model.graph_.edges) == {("v2", "v1"), ("v3", "v1"), ("v1", "v0")} and model.doubts().empty
+    assert set(model.graph_.edges) == {("v2", "v1"), ("v3", "v1"), ("v1", "v0")}
+    assert min(confidence for *_, confidence in model.graph_.edges(data="confidence")) > 0.8
 
 
 def confounded(rng, n, t=None):
