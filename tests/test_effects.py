@@ -10,6 +10,7 @@ import pytest
 from scipy.special import expit
 
 from fip_nb import FiP, Knowledge, TableWarning, datasets
+from fip_nb.effects.inputs import acts_as_labels
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.TableWarning", "error::RuntimeWarning")
 ON, OFF = {"t": 1}, {"t": 0}
@@ -353,3 +354,12 @@ def test_coins_and_gaussian_noise_from_the_table_alone():
         with pytest.warns(TableWarning, match="fit with"):
             notes = fit(table, knowledge=Knowledge()).effect("y", ON, OFF).attrs["notes"]
         assert any("Knowledge(tiers=" in note for note in notes)
+
+
+def test_an_amount_with_a_pile_is_not_a_code():
+    rng = np.random.default_rng(0)
+    earnings = rng.lognormal(9, 1, 4000).round() * (rng.random(4000) < 0.4)
+    stores = rng.integers(500, size=4000)
+    noise = rng.normal(size=(4000, 1))
+    assert not acts_as_labels(earnings, noise * (1 + 3 * (earnings > 0))[:, None])
+    assert acts_as_labels(1.0 * stores, noise + rng.normal(size=(500, 1))[stores])

@@ -67,7 +67,8 @@ SMOOTH_KNOTS = 6
 def acts_as_labels(cells: np.ndarray, residuals: np.ndarray) -> bool:
     """Whether the `(rows, lines)` `residuals` of a linear model differ between the values of `cells`."""
     distinct, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    if not 2 < len(distinct) <= len(cells) / 2:
+    # Most values of a code repeat. Most of an amount's do not, even if a pile at 0 holds half of its rows.
+    if len(distinct) <= 2 or np.median(counts) < 2 or len(distinct) > len(cells) / 2:
         return False
     curve = span_of(Spline.of(cells, SMOOTH_KNOTS if len(distinct) > FEW_VALUES else 2)(cells))
     ranks = rankdata(residuals - curve @ (curve.T @ residuals), axis=0)
