@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from fip_nb import FiP, Knowledge, infer_order
+from fip_nb import FiP, Knowledge, TableWarning, infer_order
 from fip_nb.simulate import random_scm
 
 AGE, PRESSURE = "age", "blood_pressure"
@@ -93,7 +93,8 @@ def test_a_collider_of_categories_is_found(seed):
     c = rng.logistic(size=3000) < 2 * a - 2 * b + 1
     table = pd.DataFrame({"v0": rng.logistic(size=3000) < 3 * c - 1, "v1": c, "v2": a, "v3": b})
     model = fit(table)
-    assert set(model.graph_.edges) == {("v2", "v1"), ("v3", "v1"), ("v1", "v0")} and model.doubts().empty
+    assert set(model.graph_.edges) == {("v2", "v1"), ("v3", "v1"), ("v1", "v0")}
+    assert min(confidence for *_, confidence in model.graph_.edges(data="confidence")) > 0.8
 
 
 def confounded(rng, n, t=None):
@@ -112,7 +113,8 @@ def test_an_experiment_cuts_an_edge_only_in_its_own_rows(seed):
 def test_a_direction_that_an_experiment_settles_is_not_doubted():
     rng = np.random.default_rng(0)
     tried = pair(["a", "b"], seed=1)[:500].assign(b=3 + rng.normal(size=500))
-    answer = fit(pair(["a", "b"]), experiments=[(tried, ["b"])]).effect("a", "b", interval=True).iloc[0]
+    with pytest.warns(TableWarning, match="the experiments show that 'a' comes first"):
+        answer = fit(pair(["a", "b"]), experiments=[(tried, ["b"])]).effect("a", "b", interval=True).iloc[0]
     assert -0.03 <= answer.lower <= 0 <= answer.upper <= 0.03
 
 

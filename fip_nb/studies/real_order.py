@@ -132,7 +132,15 @@ NAMES = {"with labels": True, "names=False": False}
 def on_network(name: str) -> Case:
     """The share of a network's edges in order, with its labels and without."""
     table, truth = sample_network(name, 0)
-    table = table.loc[:, table.nunique() > 1]
+    # A column that its parents determine has no direction to find, and a table that holds it is refused.
+    parents = {label: list(truth.predecessors(label)) for label in table}
+    table = table[
+        [
+            label
+            for label, own in parents.items()
+            if not own or table.groupby(own, observed=True)[label].nunique().max() > 1
+        ]
+    ]
     edges = list(truth.subgraph(table.columns).edges)
     shares = {
         label: share_in_order(cast(list, infer_order(table, names=names)), edges) for label, names in NAMES.items()
@@ -144,11 +152,13 @@ def ablated(seed: int) -> Case:
     """The share of known pairs in order with each source left out, on each kind of development table."""
     model = load_order_model()
     rows = []
-    for kind, example in examples(100, seed):
+    for kind, example in examples(50, seed):
         order_with = orderer(model, example)
         kind += ", two columns" * (kind == "real" and len(example.known) == 2)
+        whole = order_with()
         for source in ["nothing", *SOURCE_WEIGHTS] if example.known.any() else ():
-            order = order_with({name: weight for name, weight in SOURCE_WEIGHTS.items() if name != source}).order
+            others = {name: weight for name, weight in SOURCE_WEIGHTS.items() if name != source}
+            order = order_with(others).order if source in whole.sources and whole.sources[source].any() else whole.order
             rows.append((kind, source, example.weight, float(ahead_in(order)[example.known].double().mean())))
     frame = pd.DataFrame(rows, columns=["tables", "without", "weight", "share"]).eval("share = share * weight")
     sums = frame.groupby(["tables", "without"], sort=False).sum()
@@ -168,8 +178,8 @@ def main() -> None:
         run_study(folder / "real_order.json", ordered, orders)
         run_study(folder / "real_doubts.json", doubted, [{"name": name} for name in reported])
         run_study(folder / "real_networks.json", on_network, [{"name": name} for name in NAMED])
-        run_study(folder / "order_ablation.json", ablated, [{"seed": 4}])
         run_study(folder / "real_graphs.json", discovered, graphs)
+        run_study(folder / "order_ablation.json", ablated, [{"seed": 4}])
 
 
 if __name__ == "__main__" and "__file__" in globals():
