@@ -41,6 +41,10 @@ CONFIGS = {
         16: (Config(16, 16, 4, 1), Config(16, 16, 4, 1)),
         ANY_LENGTH: (Config(32, 16, 4, 2), Config(32, 16, 4, 2)),
     },
+    "wide": {
+        16: (Config(16, 16, 4, 1), Config(16, 16, 4, 1)),
+        ANY_LENGTH: (Config(32, 16, 4, 2), Config(32, 16, 8, 1)),
+    },
 }
 
 
@@ -51,7 +55,11 @@ def padded_width(size: int) -> int:
 
 def pick_configs(arithmetic: str, length: int, size: int, plain: bool = True) -> tuple[Config, Config]:
     "The forward and backward blocks for `length` variables. A `plain` problem is aligned, and has no mask or bias."
-    room = "cramped" if size > 32 or not plain else "half" if DTYPES[arithmetic].itemsize == 2 else "single"
+    is_half = DTYPES[arithmetic].itemsize == 2
+    if size > 32:
+        room = "cramped" if is_half else "wide"
+    else:
+        room = "cramped" if not plain else "half" if is_half else "single"
     return next(configs for most, configs in CONFIGS[room].items() if length <= most)
 
 # %% ../../nbs/api/attention/03_configs.ipynb #bac29cd1
