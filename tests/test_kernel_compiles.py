@@ -17,8 +17,11 @@ resources = import_module("fip_nb.attention.resources")
 
 # What cards of compute capability 8.6 and 8.9 allow: less than either architecture that we compile for.
 SMALLEST_SHARED_MEMORY = 99 * 1024
-# The shapes were chosen with the assembler of Triton 3.6. Later ones may put a few registers on the stack.
-MOST_SPILLED = 0 if import_module("triton").__version__.startswith("3.6.") else 64
+MOST_REGISTERS = 255
+# The assembler may put a few values on the stack with registers to spare, so that more programs run at once.
+MOST_SPILLED = 64
+# The shapes were chosen with the assembler of Triton 3.6, in which no kernel runs out of registers.
+IS_TUNED = import_module("triton").__version__.startswith("3.6.")
 architectures = pytest.mark.parametrize("architecture", [80, 90])
 
 
@@ -26,6 +29,7 @@ def assert_fit(cases, architecture):
     rows = resources.kernel_resources(cases, architecture)
     assert len(rows) == 2 * len(cases)
     assert [row for row in rows if row["spilled_bytes"] > MOST_SPILLED] == []
+    assert [row for row in rows if IS_TUNED and row["spilled_bytes"] and row["registers"] == MOST_REGISTERS] == []
     assert [row for row in rows if row["shared_bytes"] > SMALLEST_SHARED_MEMORY] == []
     assert [row for row in rows if row["tensor_cores"] != (row["arithmetic"] != "fp32")] == []
     return rows
