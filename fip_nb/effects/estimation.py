@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PICKED', 'FEWEST_TABLES', 'MOST_TABLES', 'places_of', 'people_for', 'given_rows', 'are_picked_by_outcome', 'Answer',
-           'natural_means', 'by_adjustment', 'from_complete', 'completed', 'from_rows']
+           'natural_means', 'by_adjustment', 'from_complete', 'completed', 'pooled', 'from_rows']
 
 # %% ../../nbs/api/effects/12_estimation.ipynb #65f565a6
 import itertools
@@ -18,16 +18,32 @@ import pandas as pd
 
 from .adjustment import Adjustment, adjustment_of, under
 from .estimate import Estimate
-from .identify import INSTRUMENT, NO_PATH, RANDOMISED, SIMULATED, Estimand, Stage
+from .front_door import front_door_means
+from fip_nb.effects.identify import (
+    ADJUSTED,
+    FRONT_DOOR,
+    INSTRUMENT,
+    NO_PATH,
+    RANDOMISED,
+    SIMULATED,
+    STAGGERED,
+    Estimand,
+    Stage,
+    starts,
+)
 from .influence import hangs_on
-from .instrument import instrumented_means
+from .instrument import instrumented_means, lines_of, weakness
 from .means import People, adjusted_means, regressions, staged_mean
+from .nesting import with_suspected_clusters
 from .overlap import poor_overlap
+from .panel import within_means
 from .question import Question, encoded, is_value
+from .staggered import staggered_means
+from .survival import check_censoring, restricted
 from ..learn.imputation import imputations
 from ..stats.balance import density_ratio
+from ..table.design import Design, weights_in
 from ..table.sample import OBSERVED, Sample
-from ..table.study import variables_of
 
 # %% ../../nbs/api/effects/12_estimation.ipynb #688ce304
 def places_of(rows: Sample, values: np.ndarray, index: pd.Index) -> np.ndarray:
@@ -86,9 +102,9 @@ def given_rows(sample: Sample, question: Question, stage: Stage) -> tuple[np.nda
     reads_own = question.doses(stage.treatment) is None and not all(map(pd.api.types.is_list_like, question.settings))
     needed = [*stage.covariates, *[stage.treatment] * (reads_own or any(question.is_natural(stage.treatment)))]
     values = encoded(question.schema, question.rows, needed, [stage.treatment, question.outcome])
-    label = question.schema.reading.get("weights")
-    worth = variables_of(question.rows, label if label in question.rows.columns.tolist() else None)[1]
-    return values, question.rows.index, np.ones(len(values)) if worth is None else worth
+    label = Design.of(question.schema.reading).weights
+    is_weighted = label is not None and label in question.rows.columns.tolist()
+    return values, question.rows.index, weights_in(question.rows, label) if is_weighted else np.ones(len(values))
 
 
 def are_picked_by_outcome(
@@ -191,21 +207,51 @@ def by_adjustment(sample: Sample, question: Question, estimand: Estimand, seed: 
     return Answer(means, estimand, len(rows), notes, fits[0])
 
 
+def _by_least_squares(rows: Sample, question: Question, estimand: Estimand, seed: int) -> Answer:
+    """The answer through an instrument, a front door or a panel. Each group is a study of its own."""
+    if question.rows is not None:
+        raise ValueError(f"The method {estimand.method!r} has its own rows to average over. Use `by`, and not `rows`.")
+    stage = estimand.stages[0]
+    treated = starts(rows, stage.treatment) if estimand.method == STAGGERED else None
+    parts = []
+    notes = []
+    for is_member in question.groups.members(rows.array):
+        own = rows.take(is_member)
+        if estimand.method == INSTRUMENT:
+            batches = 1.0 * (own.batch.numpy()[:, None] == estimand.batches[1:])
+            means = instrumented_means(own, stage, np.hstack([batches, lines_of(own, estimand.via)]), question)
+            notes += weakness(replace(means, clusters=own.clusters), question.schema.labels_of(estimand.via))
+        elif estimand.method == FRONT_DOOR:
+            means = front_door_means(own, stage, estimand.via, question, seed)
+        elif treated is None:
+            means = within_means(own, stage, question)
+        else:
+            means, left_out = staggered_means(own, stage, question, treated)
+            notes += left_out
+        parts.append(means.among(is_member))
+    return Answer(replace(Estimate.joined(parts, -3), clusters=rows.clusters), estimand, len(rows), notes)
+
+
 def from_complete(sample: Sample, question: Question, estimand: Estimand, seed: int) -> Answer | None:
     if estimand.method == NO_PATH:
-        return Answer(natural_means(sample.observed, question), estimand, len(sample.observed))
-    if estimand.method != INSTRUMENT:
-        return by_adjustment(sample, question, estimand, seed)
-    rows = sample.in_batches(*estimand.batches)
-    batches = 1.0 * (rows.batch.numpy()[:, None] == estimand.batches[1:])
-    return Answer(instrumented_means(rows, estimand.stages[0], batches, question), estimand, len(rows))
+        means = natural_means(sample.observed, question)
+        clusters = sample.observed.clusters if question.rows is None else None
+        return Answer(replace(means, clusters=clusters), estimand, len(sample.observed))
+    sample, notes = with_suspected_clusters(sample, question, estimand.stages[0])
+    if estimand.method not in (ADJUSTED, RANDOMISED):
+        found = _by_least_squares(sample.in_batches(*estimand.batches), question, estimand, seed)
+    elif adjusted := by_adjustment(sample, question, estimand, seed):
+        found = adjusted._replace(means=replace(adjusted.means, clusters=sample.clusters))
+    else:
+        return None
+    return found._replace(notes=[*notes, *found.notes])
 
 # %% ../../nbs/api/effects/12_estimation.ipynb #27e26638
 FEWEST_TABLES = 3
 MOST_TABLES = 12  # With as many tables as the percentage of incomplete rows, more would gain little.
 
 
-def completed(sample: Sample, question: Question, estimand: Estimand) -> list[Sample]:
+def _filled_tables(sample: Sample, question: Question, estimand: Estimand) -> list[Sample]:
     """`sample` alone if it has all that the question needs, and otherwise several guesses at it. They are kept."""
     assert question.outcome is not None
     leading = (*(stage.treatment for stage in estimand.stages[:1]), question.outcome)
@@ -222,17 +268,31 @@ def completed(sample: Sample, question: Question, estimand: Estimand) -> list[Sa
     return sample.cache["completed"][1]
 
 
+def completed(sample: Sample, question: Question, estimand: Estimand) -> list[Sample]:
+    """Those tables, with stand-ins for an outcome that has a horizon."""
+    check_censoring(sample, question, estimand)
+    tables = _filled_tables(sample, question, estimand)
+    return tables if question.horizon is None else [restricted(table, question, estimand) for table in tables]
+
+
+def pooled(estimates: Sequence[Estimate]) -> Estimate:
+    """Rubin's rules: the mean value, with the first's terms and the differences between them all."""
+    values = [each.value for each in estimates]
+    count = len(values)
+    mean = np.mean(values, axis=0)
+    between = np.nan_to_num(values - mean)[: count * (count > 1)] * math.sqrt((1 + 1 / count) / max(1, count - 1))
+    return replace(estimates[0], value=mean, between=between)
+
+
 def from_rows(sample: Sample, question: Question, estimand: Estimand) -> Answer | None:
     """The answer that `estimand` calls for, or None if that takes the model."""
     if estimand.method == SIMULATED:
         return None
-    values = []
-    for number, table in reversed(list(enumerate(completed(sample, question, estimand)))):
+    answers = list[Answer]()
+    for number, table in enumerate(completed(sample, question, estimand)):
         if (answer := from_complete(table, question, estimand, (question.seed + number) % 2**63)) is None:
             return None
-        values.append(answer.means.value)
-    assert answer is not None
-    count = len(values)
-    mean = np.mean(values, axis=0)
-    between = np.nan_to_num(values - mean)[: count * (count > 1)] * math.sqrt((1 + 1 / count) / max(1, count - 1))
-    return answer._replace(means=replace(answer.means, value=mean, between=between))
+        answers.append(
+            answer._replace(means=replace(answers[0].means, value=answer.means.value), fit=None) if number else answer
+        )
+    return answers[0]._replace(means=pooled([each.means for each in answers]))

@@ -4,11 +4,13 @@
 
 # %% auto #0
 __all__ = ['Arm', 'HELD_ROWS', 'HELD_SHARE', 'DRAWS', 'is_value', 'Question', 'held_values', 'arms_of', 'two_arms', 'descendants',
-           'tiers', 'other_columns', 'check_unaffected', 'encoded', 'examples', 'ask']
+           'tiers', 'other_columns', 'check_unaffected', 'encoded', 'up_to', 'examples', 'ask']
 
 # %% ../../nbs/api/effects/02_question.ipynb #bb334fd1
+import math
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -21,6 +23,7 @@ from ..runtime.arguments import as_seed
 from ..table import warn
 from ..table.cells import MAX_LEVELS
 from ..table.column import Column
+from ..table.context import widened
 from ..table.doing import counterfactual, draw
 from ..table.frames import as_pandas
 from ..table.messages import listing
@@ -49,6 +52,8 @@ class Question:
     groups: Groups = Groups()
     through: tuple[int, ...] | None = None
     adjust: tuple[int, ...] | None = None
+    horizon: float | None = None  # The outcome is then the time up to it or, if `survives`, whether it is passed.
+    survives: bool = False
 
     def __post_init__(self) -> None:
         for arm in self.arms:
@@ -191,6 +196,21 @@ def _filled(model: Model, rows: Any, outcome: Hashable, seed: int) -> pd.DataFra
 DRAWS = 20_000  # Rows that stand in for the table's, where a model has none.
 
 
+def up_to(question: Question, horizon: Any) -> Question:
+    """`question` about the time up to `horizon`. What stands in for that time may be any number."""
+    column = question.column
+    if not isinstance(horizon, Real) or isinstance(horizon, bool) or not 0 < float(horizon) < math.inf:
+        raise ValueError(f"`horizon` must be a positive number, in the units of {column.label!r}, not {horizon!r}.")
+    if column.kind != "continuous" or column.seen[0] < 0:
+        raise ValueError(f"`horizon` is for an outcome that is a time, and {column.label!r} is not.")
+    free = Column(column.label, "continuous", column.center, column.scale, seen=column.seen)
+    schema = replace(
+        question.schema, columns=tuple(free if each is column else each for each in question.schema.columns)
+    )
+    rows = None if question.rows is None else question.rows.drop(columns=[column.label], errors="ignore")
+    return replace(question, schema=schema, rows=rows, horizon=float(horizon))
+
+
 def examples(model: Model) -> np.ndarray:
     """The table's encoded rows, or else drawn ones."""
     if model.kept is not None:
@@ -208,6 +228,7 @@ def ask(
     by: Any = None,
     through: Any = None,
     adjust: Any = None,
+    horizon: Any = None,
 ) -> Question:
     """The question that these arguments pose, once they are checked."""
     if model.kept is None:
@@ -217,7 +238,9 @@ def ask(
         warn(f"{lack} This answer is simulated from the graph's edges instead, as this file's always were.")
     question = Question(model.schema, outcome, arms, model.seed_for(as_seed(random_state), "effect"))
     if rows is not None:
-        question = replace(question, rows=_filled(model, rows, question.column.label, question.seed))
+        question = replace(question, rows=_filled(model, widened(model, rows), question.column.label, question.seed))
+    if horizon is not None:
+        question = up_to(question, horizon)
     if adjust is not None:
         question = replace(question, adjust=other_columns(question, adjust, "adjust"))
     if through is not None:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .adjustment import Adjustment, under
-from .answers import Precision, described, why_disputed, why_zero
+from .answers import Precision, check_adjusted, described, why_disputed, why_zero
 from .directions import open_directions
 from .estimate import Estimate
 from .estimation import Answer, completed, given_rows, places_of
@@ -25,6 +25,7 @@ from .simulation import decoded, simulated_changes, with_paths
 from .tails import Split, has_tail
 from ..stats.linear import critical
 from ..table.column import Column
+from ..table.doing import check_identified
 from ..table.frames import as_pandas
 from ..table.model import Model
 from ..table.sample import OBSERVED, Sample
@@ -74,6 +75,7 @@ def row_effects(model: Model, question: Question, given: Any, precision: Precisi
     if question.outcome in question.treatments:
         raise ValueError(f"The outcome {question.label!r} is also set by an intervention. Choose another outcome.")
     estimand = identify(model.kept, model.structure, question)
+    check_adjusted(estimand, "`row_effects`")
     if estimand.method == INSTRUMENT:
         estimand = estimand._replace(method=ADJUSTED, batches=(OBSERVED,))
     rows = (
@@ -87,6 +89,8 @@ def row_effects(model: Model, question: Question, given: Any, precision: Precisi
     if estimand.stages:
         figures, basis = _by_regression(model, question, estimand, precision.interval)
     elif not zero:
+        for arm in question.arms:
+            check_identified(model, arm)
         figures[1] = np.nan
         figures[0] = simulated_changes(with_paths(model, question), question, rows)
         basis = basis._replace(estimand=estimand)

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from .adjustment import Adjustment
-from .answers import answer, described
+from .answers import answer, check_adjusted, described
 from .estimate import DIFFERENCE, Estimate
 from .identify import NO_PATH
 from .means import People
@@ -82,6 +82,7 @@ def sensitivity_table(model: Model, question: Question, level: float) -> pd.Data
     found = answer(model, question)[0]
     if found.estimand.method == NO_PATH:
         raise ValueError(found.notes[0])
+    check_adjusted(found.estimand, "`sensitivity`")
     if found.fit is None or len(question.treatments) > 1:
         raise ValueError(
             "`sensitivity` needs a doubly robust effect: of one treatment, with the training rows, and over rows not "

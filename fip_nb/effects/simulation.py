@@ -60,7 +60,10 @@ def decoded(model: Model, rows: Sample) -> pd.DataFrame:
 
 def _response(question: Question, world: pd.DataFrame) -> np.ndarray:
     cells = world.iloc[:, question.schema.position(question.label, "outcome")]
-    return question.column.response(question.column.encode(cells).numpy())
+    y = question.column.response(question.column.encode(cells).numpy())
+    if question.horizon is None:
+        return y
+    return 1.0 * (y > question.horizon) if question.survives else np.minimum(y, question.horizon)
 
 
 def _worlds(model: Model, question: Question, rows: pd.DataFrame | None, seed: int) -> Iterator[pd.DataFrame]:

@@ -17,6 +17,7 @@ from .fitting import _Fitted
 from ..explain import equations
 from ..show import summary
 from ..table import seeing
+from ..table.context import narrowed
 
 # %% ../../nbs/api/estimator/02_attributes.ipynb #fefd3fe0
 class _Attributes(_Fitted):
@@ -24,17 +25,17 @@ class _Attributes(_Fitted):
         schema = self._model.schema
         full = pd.DataFrame(0.0, schema.header, schema.header)
         full.iloc[schema.varying, schema.varying] = matrix.numpy()
-        return full
+        return narrowed(schema, narrowed(schema, full).T).T
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of the fitted table."""
-        return len(self._model.schema.columns)
+        return self._model.schema.own
 
     @property
     def feature_names_in_(self) -> np.ndarray:
         """Their labels. As in scikit-learn, this exists only if they are all text."""
-        labels = self._model.schema.labels
+        labels = self._model.schema.labels[: self.n_features_in_]
         if not all(isinstance(label, str) for label in labels):
             raise AttributeError("`feature_names_in_` exists only if every label is text.")
         return np.array(labels, dtype=object)
@@ -67,7 +68,7 @@ class _Attributes(_Fitted):
     @property
     def columns_(self) -> pd.DataFrame:
         """How each column was treated: its type, possible values, parents, mechanism and noise."""
-        return summary.describe_columns(self._model)
+        return summary.describe_columns(self._model).iloc[: self.n_features_in_]
 
     def equations(self) -> equations.Equations:
         """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""

@@ -32,6 +32,7 @@ class _Effect(_Fitted):
         *,
         adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
+        horizon: float | None = None,
         by: Hashable | list[Hashable] | None = None,
         scale: Literal["difference", "ratio"] = "difference",
         interval: bool = False,
@@ -59,6 +60,8 @@ class _Effect(_Fitted):
         rows
             Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
             If they were picked by their outcome, their counterfactuals answer, with a note. Their gaps are drawn.
+        horizon
+            For an outcome that is a time, count it only up to this. A censored outcome needs it.
         by
             Columns that the treatment does not affect: one, or a list. Each value, or quartile, gets a line. With an
             interval, `attrs["p_value"]` tests that the groups' effects are all the same.
@@ -83,13 +86,21 @@ class _Effect(_Fitted):
         -------
         DataFrame
             The column "effect"; with `interval` or `resamples`, "lower" and "upper"; with `interval`, also
-            "standard_error". With `by` the index is the group and, for a discrete outcome, the level.
+            "standard_error". With `by` the index is the group and, for a discrete outcome, the level. `attrs` has
+            the "method", what it "assumes", what it is "adjusted_for", and any "notes".
         """
         if scale not in ("difference", "ratio"):
             raise ValueError(f"`scale` must be 'difference' or 'ratio', not {scale!r}.")
         precision = Precision(interval, level, resamples, redo, n_jobs)
         question = ask(
-            self._model, outcome, arms_of(self._model, do, against), random_state, rows=rows, by=by, adjust=adjust
+            self._model,
+            outcome,
+            arms_of(self._model, do, against),
+            random_state,
+            rows=rows,
+            by=by,
+            adjust=adjust,
+            horizon=horizon,
         )
         table = effect_table(self._model, question, Layout.against_last(question, scale == "ratio"), precision)
         if plot or ax:
@@ -108,6 +119,7 @@ class _Curve(_Fitted):
         plot: bool = True,
         ax: Axes | None = None,
         rows: Any = None,
+        horizon: float | None = None,
         interval: bool = False,
         resamples: int = 0,
         level: float = 0.9,
@@ -130,7 +142,7 @@ class _Curve(_Fitted):
             Whether to draw the curve.
         ax
             Where to draw it. By default, a new figure.
-        adjust, rows, interval, resamples, level, redo, n_jobs, random_state
+        adjust, rows, horizon, interval, resamples, level, redo, n_jobs, random_state
             As in `effect`. Each interval is for its own dose, not for the whole curve.
 
         Returns
@@ -142,7 +154,13 @@ class _Curve(_Fitted):
         precision = Precision(interval, level, resamples, redo, n_jobs)
         doses = doses_of(self._model, treatment, values)
         question = ask(
-            self._model, outcome, [{treatment: dose} for dose in doses], random_state, rows=rows, adjust=adjust
+            self._model,
+            outcome,
+            [{treatment: dose} for dose in doses],
+            random_state,
+            rows=rows,
+            adjust=adjust,
+            horizon=horizon,
         )
         layout = Layout(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
         curve = effect_table(self._model, question, layout, precision)
@@ -164,6 +182,7 @@ class _RowEffects(_Fitted):
         *,
         adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
+        horizon: float | None = None,
         interval: bool = False,
         level: float = 0.9,
         random_state: Any = 0,
@@ -172,7 +191,7 @@ class _RowEffects(_Fitted):
 
         Parameters
         ----------
-        outcome, do, against, adjust, level, random_state
+        outcome, do, against, adjust, horizon, level, random_state
             As in `effect`. A label alone must have two levels, or be a dose.
         rows
             The rows, new or not. They need the covariates, and the treatment only if an arm depends on it. By
@@ -186,7 +205,15 @@ class _RowEffects(_Fitted):
             With the index of `rows`, and NaN for a row that lacks a covariate or that the fit left out. For an outcome
             of two levels, the change in the probability of the second. For more, a DataFrame with a column for each.
         """
-        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, rows=rows, adjust=adjust)
+        question = ask(
+            self._model,
+            outcome,
+            two_arms(self._model, do, against),
+            random_state,
+            rows=rows,
+            adjust=adjust,
+            horizon=horizon,
+        )
         return row_effects(self._model, question, rows, Precision(interval, level))
 
 # %% ../../nbs/api/estimator/09_effect_questions.ipynb #22718c9e
@@ -198,6 +225,7 @@ class _Mediation(_Fitted):
         against: Mapping[Any, Any] | None = None,
         *,
         through: Iterable[Hashable],
+        horizon: float | None = None,
         interval: bool = False,
         resamples: int = 0,
         level: float = 0.9,
@@ -211,7 +239,7 @@ class _Mediation(_Fitted):
 
         Parameters
         ----------
-        outcome, do, against
+        outcome, do, against, horizon
             As in `effect`.
         through
             The labels of the mediators. The direct effect holds them at what they would be under `against`.
@@ -225,7 +253,9 @@ class _Mediation(_Fitted):
             for each level. The split assumes that a mediator and the outcome have no hidden common cause.
         """
         precision = Precision(interval, level, resamples, redo, n_jobs)
-        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, through=through)
+        question = ask(
+            self._model, outcome, two_arms(self._model, do, against), random_state, through=through, horizon=horizon
+        )
         table = effect_table(
             self._model, question, Layout(np.array([*PARTS.values()]), figures=pd.Index(PARTS)), precision
         )
@@ -243,6 +273,7 @@ class _Sensitivity(_Fitted):
         *,
         adjust: Iterable[Hashable] | None = None,
         rows: Any = None,
+        horizon: float | None = None,
         level: float = 0.9,
         random_state: Any = 0,
     ) -> pd.DataFrame:
@@ -250,7 +281,7 @@ class _Sensitivity(_Fitted):
 
         Parameters
         ----------
-        outcome, do, against, adjust, rows, level, random_state
+        outcome, do, against, adjust, rows, horizon, level, random_state
             As in `effect`, for one treatment.
 
         Returns
@@ -263,7 +294,15 @@ class _Sensitivity(_Fitted):
             must be "times_as_strong" as that to undo the effect, and one just as strong could leave as little as
             "effect_if_as_strong", which is infinite if it could explain all that is left of the treatment.
         """
-        question = ask(self._model, outcome, two_arms(self._model, do, against), random_state, rows=rows, adjust=adjust)
+        question = ask(
+            self._model,
+            outcome,
+            two_arms(self._model, do, against),
+            random_state,
+            rows=rows,
+            adjust=adjust,
+            horizon=horizon,
+        )
         return sensitivity_table(self._model, question, Precision(level=level).level)
 
 # %% ../../nbs/api/estimator/09_effect_questions.ipynb #d287812c
@@ -274,6 +313,7 @@ class _Overlap(_Fitted):
         outcome: Hashable,
         *,
         adjust: Iterable[Hashable] | None = None,
+        horizon: float | None = None,
         plot: bool = True,
         ax: Axes | None = None,
         random_state: Any = 0,
@@ -286,7 +326,7 @@ class _Overlap(_Fitted):
             The labels of the effect in mind, which decide the covariates.
         plot, ax
             Whether to draw the propensities, or each dose against the one that the covariates predict, and where.
-        adjust, random_state
+        adjust, horizon, random_state
             As in `effect`.
 
         Returns
@@ -297,7 +337,7 @@ class _Overlap(_Fitted):
             "others_under_0.01", the share of the other rows whose propensity for it is under 0.01.
         """
         arms = [{treatment: dose} for dose in doses_of(self._model, treatment, None)]
-        question = ask(self._model, outcome, arms, random_state, adjust=adjust)
+        question = ask(self._model, outcome, arms, random_state, adjust=adjust, horizon=horizon)
         fit = fit_for(self._model, question)
         if plot:
             draw_overlap(fit, ax)

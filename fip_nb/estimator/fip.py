@@ -19,6 +19,7 @@ from .fitting import _Fitting
 from .graph import _Drawing, _Refitting
 from .presenting import _Exploring, _Reporting
 from .rows import _Generating, _Scoring
+from .time_questions import _TimeQuestions
 from ..runtime import files
 from ..runtime.arguments import plain_torch
 
@@ -50,6 +51,7 @@ class FiP(
     _Refitting,
     _Storing,
     _EffectQuestions,
+    _TimeQuestions,
     _CauseQuestions,
     _Exploring,
     _Reporting,

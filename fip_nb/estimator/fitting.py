@@ -65,6 +65,10 @@ class _Fitting(_Fitted):
         knowledge: Knowledge | None = None,
         experiments: Iterable[tuple[Any, Iterable[Hashable]]] | None = None,
         weights: Hashable | None = None,
+        cluster: Hashable | None = None,
+        unit: Hashable | None = None,
+        time: Hashable | None = None,
+        censored: Mapping[Any, Hashable] | None = None,
         descriptions: Mapping[Any, str] | None = None,
         column_types: Mapping[Any, str] | None = None,
         bounds: Mapping[Any, tuple[float | None, float | None]] | None = None,
@@ -94,6 +98,14 @@ class _Fitting(_Fitted):
         weights
             The label of a column that says how many people each row stands for, on any scale. It is not a variable.
             The order, the graph, samples and effects then describe those people.
+        cluster
+            The label of a column that groups rows which are alike by chance, or were treated together.
+        unit, time
+            The labels of a panel's columns, or of levels of its index. What is hidden and steady in a unit, or common
+            to a time, is absorbed, and a unit is a cluster.
+        censored
+            For each time until an event, its flag, as in `{"days": "died"}`. Where the flag is false, the time is
+            only a lower bound. Questions about it take a `horizon`.
         descriptions
             Words for any cryptic label, as in `{"v12": "age at first visit"}`. They are read in its place.
         column_types
@@ -113,8 +125,11 @@ class _Fitting(_Fitted):
             a warning names them, and they do not shape the order or the graph.
         """
         learner = learner_for(Settings.checked(self.get_params()))
-        known = {"order": order, "graph": graph, "knowledge": knowledge, "experiments": experiments, "weights": weights}
+        known = {"order": order, "graph": graph, "knowledge": knowledge, "experiments": experiments}
         known = {name: list(value) if isinstance(value, Iterator) else value for name, value in known.items()}
         columns = {"descriptions": descriptions, "column_types": column_types, "bounds": bounds, "spread": spread}
-        self._fitted = learner.learn(*learner.read(table, **known, **columns, missing=missing, outliers=outliers))
+        design = {"weights": weights, "cluster": cluster, "unit": unit, "time": time, "censored": censored}
+        self._fitted = learner.learn(
+            *learner.read(table, **known, **columns, **design, missing=missing, outliers=outliers)
+        )
         return self

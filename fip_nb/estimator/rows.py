@@ -14,6 +14,8 @@ import pandas as pd
 from .fitting import _Fitted
 from ..runtime.arguments import as_count, as_seed
 from ..table import doing, seeing
+from ..table.context import narrowed, widened
+from ..table.doing import check_identified
 
 # %% ../../nbs/api/estimator/03_rows.ipynb #b3b32f02
 class _Generating(_Fitted):
@@ -42,11 +44,10 @@ class _Generating(_Fitted):
         """
         n = as_count(n, "n")
         seed = as_seed(random_state)
-        return (
-            doing.draw(self._model, n, do, seed)
-            if given is None
-            else seeing.sample_given(self._model, n, do, given, seed)
-        )
+        model = self._model
+        check_identified(model, do)
+        drawn = doing.draw(model, n, do, seed) if given is None else seeing.sample_given(model, n, do, given, seed)
+        return narrowed(model.schema, drawn)
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any], *, random_state: Any = 0) -> pd.DataFrame:
         """What these rows would have been under an intervention, each keeping its own noise.
@@ -61,7 +62,9 @@ class _Generating(_Fitted):
         random_state
             Seeds the noise that a row does not determine: that of categories, piles, rounded values and missing cells.
         """
-        return doing.counterfactual(self._model, rows, do, as_seed(random_state))
+        model = self._model
+        check_identified(model, do)
+        return narrowed(model.schema, doing.counterfactual(model, widened(model, rows), do, as_seed(random_state)))
 
 # %% ../../nbs/api/estimator/03_rows.ipynb #6aa3ec99
 class _Scoring(_Fitted):
@@ -73,7 +76,7 @@ class _Scoring(_Fitted):
         rows
             As in `counterfactual`. The noise is NaN where a variable or one of its parents is missing.
         """
-        return doing.noise(self._model, rows)
+        return narrowed(self._model.schema, doing.noise(self._model, widened(self._model, rows)))
 
     def score_samples(self, rows: Any) -> pd.Series:
         """Each row's log-likelihood: of the probability of a label, a count or a pile, and the density of the rest.
@@ -83,7 +86,7 @@ class _Scoring(_Fitted):
         rows
             As in `counterfactual`. A row with missing cells gets the likelihood of those that it has.
         """
-        return seeing.log_likelihoods(self._model, rows)
+        return seeing.log_likelihoods(self._model, widened(self._model, rows))
 
     def score(self, rows: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows, by which scikit-learn's searches compare models.

@@ -31,11 +31,12 @@ from ..learn.learner import DefaultLearner
 from ..order.evidence import both_ways
 from ..order.ordering import find_order, tempered, with_evidence
 from ..order.undecidable import reversible
+from ..table.design import Design, variables_of
 from ..table.model import Model
 from ..table.sample import Sample
 from ..table.settings import Settings
 from ..table.structure import Evidence, Experiment, Structure, ahead_in
-from ..table.study import read_study, variables_of
+from ..table.study import read_study
 from ..table.subsample import MAX_ROWS, wild_in
 
 # %% ../../nbs/api/experiments/07_learner.ipynb #306ef265
@@ -83,7 +84,13 @@ class PoolingLearner(DefaultLearner):
     def read(self, table: Any, *, experiments: Any = None, **options: Any) -> tuple[Sample, Structure]:
         seed = self.settings.random_state
         reading = {name: options[name] for name in ("missing", "outliers", "column_types") if name in options}
-        given = read_experiments(experiments, variables_of(table, options.get("weights"))[0], **reading)
+        design = Design.of(options)
+        given = read_experiments(experiments, variables_of(table, design), **reading)
+        if given and (design.is_panel or design.time is not None or design.censored):
+            raise ValueError(
+                "`experiments` cannot be combined with `unit`, `time` or `censored`. Fit the experiment's rows as a "
+                "table of their own, with its treatment among the `roots`."
+            )
         sample, structure = read_study(table, seed, describe=partial(describe_with, given), **options)
         training = sample.training
         for number, each in enumerate(given):

@@ -64,7 +64,8 @@ def _constraints(model: Model, knowledge: Knowledge) -> Constraints:
     for label in (label for edge in knowledge.required for label in edge):
         if model.schema.number(label, "required") is None:
             raise ValueError(f"{label!r} is constant, so the table says nothing about its edges. Leave that edge out.")
-    return overruled(model.structure.knowledge, knowledge.constraints(model.schema.labels))
+    labels = model.schema.labels
+    return overruled(model.structure.knowledge, knowledge.constraints(labels[: model.schema.own]).extended(labels))
 
 
 def restructured(model: Model, knowledge: Knowledge) -> Structure:

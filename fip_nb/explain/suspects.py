@@ -24,6 +24,7 @@ from ..runtime import seeds
 from ..scm.evidence import filled
 from ..table import Column
 from ..table.column import is_missing, plain
+from ..table.context import widened
 from ..table.frames import as_pandas, everyday
 from ..table.messages import listing, warn
 from ..table.model import NEEDS_ROWS, Model
@@ -84,7 +85,7 @@ def _read(fitted: Model, rows: Any, unseen: bool) -> Suspects:
 def read_suspects(fitted: Model, rows: Any, argument: str = "rows", *, unseen: bool = True) -> Suspects:
     """The user's `rows`, which errors call `argument`. Without `unseen`, a label that the table never had is one."""
     try:
-        return _read(fitted, rows, unseen)
+        return _read(fitted, widened(fitted, rows), unseen)
     except (TypeError, ValueError) as error:
         error.args = (str(error).replace("`rows`", f"`{argument}`"),)
         raise

@@ -111,7 +111,8 @@ class Columns:
     """A float64 table `x` in causal order, with its rows in random order.
 
     `counts` marks the cells whose mechanism is the one to be learned (by default all), `filled` those that were
-    missing and have been drawn (by default none), and `rows` gives each row's place in the table that it was cut from.
+    missing and have been drawn (by default none). `cluster` has the keys of any clusters, and `rows` gives each row's
+    place in the table that it was cut from.
     """
 
     x: Tensor
@@ -119,6 +120,7 @@ class Columns:
     options: Options = Options()
     counts: Tensor | None = None
     filled: Tensor | None = None
+    cluster: Tensor | None = None
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
     cache: dict = field(default_factory=dict, init=False, repr=False)
 
@@ -131,17 +133,20 @@ class Columns:
 
     def take(self, rows: Tensor | slice) -> Self:
         """These rows, laid out column by column, which is how they are read."""
-        counts, filled = (None if mask is None else mask[rows] for mask in (self.counts, self.filled))
+        facts = {"counts": self.counts, "filled": self.filled, "cluster": self.cluster}
+        taken: dict[str, Any] = {name: fact[rows] for name, fact in facts.items() if fact is not None}
         places = torch.arange(len(self)) if isinstance(self.rows, slice) else self.rows
-        return replace(self, x=self.x.T[:, rows].contiguous().T, counts=counts, filled=filled, rows=places[rows])
+        return replace(self, x=self.x.T[:, rows].contiguous().T, rows=places[rows], **taken)
 
     @classmethod
     def of(cls, rows: Sample, order: Sequence[int], options: Options = Options()) -> Self:
         """These columns of `rows`, which have been shuffled."""
         order = list(order)
-        counts, filled = (None if mask is None else mask[:, order] for mask in (rows.counts, rows.filled))
+        drawn = [mask for mask in (rows.filled, rows.censored) if mask is not None]
+        filled = torch.stack(drawn).any(dim=0)[:, order] if drawn else None
+        counts = None if rows.counts is None else rows.counts[:, order]
         domains = [domain_of(rows.columns[j]) for j in order]
-        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled)
+        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled, rows.cluster)
 
     def counting(self, variable: int) -> Self:
         """The rows that count for `variable`."""

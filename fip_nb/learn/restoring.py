@@ -16,6 +16,7 @@ import pandas as pd
 
 from ..table import Column, TableWarning
 from ..table.column import WITHHELD
+from ..table.design import Design
 from ..table.frames import as_pandas, labelled
 from ..table.messages import listing
 from ..table.model import Model
@@ -29,15 +30,18 @@ from ..table.structure import Structure
 def _read_again(model: Model, table: Any, experiments: Any, **changes: Any) -> tuple[Sample, Structure]:
     schema = model.schema
     frame = as_table(as_pandas(table))
-    labels = [*schema.labels, *([] if schema.reading.get("weights") is None else [schema.reading["weights"]])]
-    if absent := [label for label in labels if label not in frame.columns.tolist()]:
+    columns = schema.columns[: schema.own]
+    labels = [column.label for column in columns]
+    described = [label for label in Design.of(schema.reading).labels if label not in frame.index.names]
+    if absent := [label for label in labels + described if label not in frame.columns.tolist()]:
         raise ValueError(f"`table` is not the one that the model was fitted on: it lacks {listing(absent)}.")
-    header = schema.header if len(labels) == len(schema.columns) else pd.Index(labels, tupleize_cols=False)
+    labels += [label for label in Design.of(schema.reading).labels if label in frame.columns.tolist()]
+    header = schema.header if labels == schema.labels else pd.Index(labels, tupleize_cols=False)
     frame = labelled(dict(enumerate(matched_cells(frame, labels, gaps=False))), header)
     options = {
-        "column_types": {column.label: column.declared for column in schema.columns if column.declared},
-        "bounds": {column.label: (column.lower, column.upper) for column in schema.columns if column.bounds_declared},
-        "spread": {column.label: column.spread for column in schema.columns if column.spread is not None},
+        "column_types": {column.label: column.declared for column in columns if column.declared},
+        "bounds": {column.label: (column.lower, column.upper) for column in columns if column.bounds_declared},
+        "spread": {column.label: column.spread for column in columns if column.spread is not None},
     }
     options |= {"known": model.structure.knowledge, "experiments": experiments, **schema.reading, **changes}
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # The fit has given them.
@@ -60,7 +64,7 @@ def _differing(model: Model, new: Sample) -> list[Hashable]:
     if labels or fingerprint is None:
         return labels
     *is_off, is_mixed_up = ((fingerprint - fingerprint_of(new)).abs() > FINGERPRINT_TOLERANCE).any(dim=0).tolist()
-    every = [*(column.label for column in new.columns), model.schema.reading.get("weights")][: len(is_off)]
+    every = [*(column.label for column in new.columns), *new.facts]
     return [label for label, off in zip(every, is_off) if off] or every * is_mixed_up
 
 # %% ../../nbs/api/learn/20_restoring.ipynb #915f6232

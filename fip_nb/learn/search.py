@@ -22,6 +22,7 @@ from torch.nn.functional import one_hot
 from .data import Data, Numbers
 from .smoother import Tuning, smoother, tune, views
 from ..runtime.jobs import shared_out
+from ..stats.clusters import slope_inflation
 from fip_nb.stats.independence import (
     Dependence,
     Residual,
@@ -149,10 +150,17 @@ def examine(data: Data, left: Leftover, fit: Smoother, candidates: Sequence[int]
 # %% ../../nbs/api/learn/05_search.ipynb #1a2bd5bf
 def inflation(data: Data, variable: int) -> Tensor:
     """That factor, for each possible parent of `variable`."""
+    factors = torch.ones(len(data.domains), dtype=torch.float64)
+    if data.cluster is not None and variable:
+        own = data.ranges[variable]
+        x = data.inputs.cpu().numpy()
+        clusters = data.cluster.unique(return_inverse=True)[1].numpy()
+        by_slot = slope_inflation(x[:, : own.start], x[:, own], clusters, edge_rate(len(factors)))
+        factors.scatter_reduce_(0, data.owner[: own.start], torch.from_numpy(by_slot), "amax")
     if data.filled is None:
-        return torch.ones(len(data.domains), dtype=torch.float64)
+        return factors
     share = (data.filled | data.filled[:, [variable]]).double().mean(dim=0)
-    return (1 + share) / (1 - share).clamp(min=1e-3)
+    return factors * (1 + share) / (1 - share).clamp(min=1e-3)
 
 # %% ../../nbs/api/learn/05_search.ipynb #6e305163
 STRAIGHT_RATE = 0.003  # How often a true line is sent on to the stepwise search, which costs time and faint edges.

@@ -16,8 +16,10 @@ import numpy as np
 from ..effects.answers import Layout, Precision, effect_table
 from ..effects.identify import SIMULATED, identify
 from ..effects.question import Question, ask, held_values
+from ..effects.survival import follow_up
 from ..table import TableWarning
 from ..table.column import plain
+from ..table.design import Design
 from ..table.model import Model
 
 # %% ../../nbs/api/show/13_query.ipynb #b51df908
@@ -54,10 +56,13 @@ class Query(NamedTuple):
     outcome: Hashable
     values: tuple[Any, ...]
     level: float
+    horizon: float | None = None
 
     @classmethod
-    def of(cls, model: Model, treatment: Hashable, outcome: Hashable, values: Any, level: float) -> "Query":
-        """The query, once its parts are checked."""
+    def of(
+        cls, model: Model, treatment: Hashable, outcome: Hashable, values: Any, level: float, horizon: Any = None
+    ) -> "Query":
+        """The query, once its parts are checked. A censored outcome has a horizon, by default the median event's."""
         if model.schema.number(treatment, "treatment") == model.schema.number(outcome, "outcome") is not None:
             raise ValueError(f"`treatment` and `outcome` must be different columns, but both are {outcome!r}.")
         for argument, label in {"treatment": treatment, "outcome": outcome}.items():
@@ -68,12 +73,16 @@ class Query(NamedTuple):
         if len({*chosen}) < max(2, len(chosen)):
             raise ValueError(f"`values` must list two or more different values of {treatment!r}, not {values!r}.")
         query = cls(plain(treatment), plain(outcome), chosen, Precision(level=level).level)
+        if horizon is None and outcome in dict(Design.of(model.schema.reading).censored):
+            times, is_censored = follow_up(model.sample, query.ends(model)[1])
+            [horizon] = rounded(np.median(times[~is_censored], keepdims=True), times.std())
+        query = query._replace(horizon=plain(horizon))
         query.question(model)
         return query
 
     def question(self, model: Model) -> Question:
         first, *others = self.values
-        return ask(model, self.outcome, [{self.treatment: value} for value in (*others, first)])
+        return ask(model, self.outcome, [{self.treatment: value} for value in (*others, first)], horizon=self.horizon)
 
     def ends(self, model: Model) -> list[int]:
         """The numbers of the treatment and the outcome."""
@@ -124,4 +133,7 @@ def reply(model: Model, query: Query) -> Reply:
 # %% ../../nbs/api/show/13_query.ipynb #472d73a2
 def has_own_answer(model: Model, query: Query) -> bool:
     """Whether the answer needs no mechanism."""
-    return identify(model.sample, model.structure, query.question(model)).method != SIMULATED
+    try:
+        return identify(model.sample, model.structure, query.question(model)).method != SIMULATED
+    except ValueError:  # The answer is then a refusal.
+        return True

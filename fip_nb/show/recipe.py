@@ -46,21 +46,23 @@ def stated(known: Constraints, labels: list[Hashable]) -> tuple[Knowledge, bool]
     parts["tiers"] = [[labels[j] for j in tier] for tier in _tiers(known.before, members)]
     implied = Knowledge(required=required, **parts).constraints(labels)
     forbidden = _pairs(implied.allowed & ~known.allowed, labels)
+    parts["confounded"] = _pairs(known.confounded.triu(), labels)
     return Knowledge(required=required, forbidden=forbidden, **parts), implied.before.equal(known.before)
 
 # %% ../../nbs/api/show/19_recipe.ipynb #bab314d3
 def in_force(model: Model) -> Knowledge:
     """The statements that `model` still rests on. A graph that was given is not spelled out."""
-    labels = model.schema.labels
+    labels = model.schema.labels[: model.schema.own]
     first, added = lineage(model)
+    first = first.select(range(len(labels)))
     start = Knowledge() if first.allowed.equal(first.required) else stated(first, labels)[0]
-    now = model.structure.knowledge
+    now = model.structure.knowledge.select(range(len(labels)))
     holding = {"required": {*_pairs(now.required, labels)}, "forbidden": {*_pairs(~now.allowed, labels)}}
     edges: dict[str, Any] = {
         kind: [*dict.fromkeys(edge for each in (start, *added) for edge in getattr(each, kind) if edge in pairs)]
         for kind, pairs in holding.items()
     }
-    return replace(start, **edges)
+    return replace(start, **edges, confounded=_pairs(now.confounded.triu(), labels))
 
 # %% ../../nbs/api/show/19_recipe.ipynb #7e33ace9
 def _call(name: str, first: list[str], options: Mapping[str, Any]) -> str:
@@ -77,6 +79,7 @@ def revision_code(name: str, added: Iterable[Knowledge]) -> list[str]:
 def effect_code(name: str, query: Query, method: str = "effect") -> list[str]:
     first, *others = ({query.treatment: value} for value in query.values)
     options = f"{'interval=True, ' * (method == 'effect')}level={query.level}"
+    options += f", horizon={query.horizon!r}" * (query.horizon is not None)
     return [f"{name}.{method}({query.outcome!r}, {arm}, {first}, {options})" for arm in others]
 
 
@@ -89,20 +92,23 @@ def _estimator(settings: Settings) -> str:
 
 def fit_code(model: Model) -> list[str]:
     """The lines that make `model` from its `table`."""
-    columns = model.schema.columns
-    labels = model.schema.labels
+    columns = model.schema.columns[: model.schema.own]
+    labels = [column.label for column in columns]
     known, added = lineage(model)
+    known = known.select(range(len(columns)))
     knowledge, is_whole = stated(known, labels)
     is_graph = known.allowed.equal(known.required)
     options = {"graph": [*knowledge.required]} if is_graph else {}
+    knowledge = Knowledge(confounded=knowledge.confounded) if is_graph else knowledge
     given: dict[str, Any] = {
-        "knowledge": knowledge if not is_graph and knowledge != Knowledge() else None,
+        "knowledge": knowledge if knowledge != Knowledge() else None,
         "order": None if is_whole or is_graph else model.structure.labels(model.schema),
         "column_types": {each.label: each.declared for each in columns if each.declared},
         "bounds": {each.label: (each.lower, each.upper) for each in columns if each.bounds_declared},
         "spread": {each.label: each.spread for each in columns if each.spread is not None},
         **model.schema.reading,
         "descriptions": dict(model.schema.reading.get("descriptions", ())),
+        "censored": dict(model.schema.reading.get("censored", ())),
     }
     usual = {"missing": "use", "outliers": "keep"}
     options |= {name: value for name, value in given.items() if value not in (None, {}, usual.get(name))}

@@ -121,8 +121,11 @@ def _number_remedy(cells: pd.Series, texts: list[str], numbers: list[str]) -> tu
 MAX_LEVELS = 50
 
 _TIMES = {"datetime64", "datetime", "date", "time", "period"}
-_DROP_TIMES = "Drop them, or turn them into a number that can be a cause, such as age in days"
-_DROP_IDS = f"Drop them, or group the values into at most {MAX_LEVELS} levels and make the column categorical"
+_DROP_TIMES = "Drop them, name one as `time`, or turn them into a number that can be a cause, such as age in days"
+_DROP_IDS = (
+    f"Drop them, or group the values into at most {MAX_LEVELS} levels and make the column categorical. If an id "
+    "repeats, name it as `cluster` or `unit`"
+)
 _UNSTORABLE = "Values that are not numbers, text or truth values"
 Fault = tuple[str, str, str]
 

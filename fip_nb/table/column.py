@@ -71,6 +71,7 @@ class Description:
     piles: tuple[float, ...] = ()
     is_additive: bool = False
     is_derived: bool = False
+    is_context: bool = False
     declared: str | None = None
     spread: bool | None = None
 

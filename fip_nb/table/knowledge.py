@@ -8,7 +8,7 @@ __all__ = ['Constraints', 'Knowledge', 'order_constraints', 'graph_constraints']
 # %% ../../nbs/api/table/21_knowledge.ipynb #ac8f9d48
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence, Set
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import networkx as nx
@@ -33,6 +33,8 @@ class Constraints:
         The edges that the graph must have.
     allowed
         The edges that the graph may have.
+    confounded
+        The pairs that share a hidden cause, both ways round.
     labels
         The variables' labels, for messages; if empty, their positions are shown.
     """
@@ -40,20 +42,32 @@ class Constraints:
     before: Tensor
     required: Tensor
     allowed: Tensor
+    confounded: Tensor
     labels: tuple[Hashable, ...] = ()
 
     @classmethod
     def unconstrained(cls, d: int) -> "Constraints":
         """Nothing known about `d` variables."""
         nothing = torch.zeros(d, d, dtype=torch.bool)
-        return cls(nothing, nothing.clone(), ~torch.eye(d, dtype=torch.bool))
+        return cls(nothing, nothing.clone(), ~torch.eye(d, dtype=torch.bool), nothing.clone())
+
+    @property
+    def matrices(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.before, self.required, self.allowed, self.confounded
 
     def select(self, positions: Sequence[int] | Tensor) -> "Constraints":
         """The constraints among the variables at `positions`, in that order."""
         kept = torch.as_tensor(positions, dtype=torch.long)
-        before, required, allowed = (matrix[kept][:, kept] for matrix in (self.before, self.required, self.allowed))
+        before, required, allowed, confounded = (matrix[kept][:, kept] for matrix in self.matrices)
         labels = tuple(self.labels[position] for position in kept.tolist()) if self.labels else ()
-        return Constraints(before, required, allowed, labels)
+        return Constraints(before, required, allowed, confounded, labels)
+
+    def extended(self, labels: Sequence[Hashable]) -> "Constraints":
+        """The same constraints on these `labels`, of whose further columns nothing is known."""
+        free = Constraints.unconstrained(len(labels))
+        for wide, own in zip(free.matrices, self.matrices):
+            wide[: len(own), : len(own)] = own
+        return replace(free, labels=tuple(labels))
 
     @property
     def settle_the_order(self) -> bool:
@@ -65,13 +79,14 @@ class Constraints:
         """Both sets of constraints at once; a contradiction between them is an error."""
         if self.before.shape != other.before.shape or (self.labels and other.labels and self.labels != other.labels):
             raise ValueError("Only constraints on the same columns, in the same order, can be combined.")
-        return _settle(
+        both = _settle(
             self.before | other.before,
             self.required | other.required,
             self.allowed & other.allowed,
             self.labels or other.labels,
             "The order, graph and knowledge given contradict each other",
         )
+        return replace(both, confounded=self.confounded | other.confounded)
 
 # %% ../../nbs/api/table/21_knowledge.ipynb #041021b9
 def _settle(
@@ -98,7 +113,7 @@ def _settle(
     if clashes := (required & ~allowed).nonzero().tolist():
         shown = ", ".join(f"{names[cause]!r} -> {names[effect]!r}" for cause, effect in clashes)
         raise ValueError(f"{problem}: {shown} is both required and ruled out. Remove one of the two.")
-    return Constraints(before, required, allowed, tuple(labels))
+    return Constraints(before, required, allowed, torch.zeros_like(before), tuple(labels))
 
 # %% ../../nbs/api/table/21_knowledge.ipynb #ac66d8c3
 def _items(value: Any, argument: str, example: str) -> tuple[Any, ...]:
@@ -156,6 +171,9 @@ class Knowledge:
         Labels that nothing causes. They come first in the order.
     leaves
         Labels that cause nothing. They come last in the order.
+    confounded
+        Pairs of labels that share a cause which is not in the table. `effect` then looks for a back door, a front
+        door or an instrument, for which you must say with `forbidden` that it has no edge to the outcome.
     """
 
     tiers: Collection[Collection[Hashable]] = ()
@@ -164,6 +182,7 @@ class Knowledge:
     _: KW_ONLY
     roots: Collection[Hashable] = ()
     leaves: Collection[Hashable] = ()
+    confounded: Collection[tuple[Hashable, Hashable]] = ()
 
     def __post_init__(self) -> None:
         example = "[['age', 'sex'], ['bmi']]"
@@ -174,15 +193,16 @@ class Knowledge:
         forbidden = _edge_list(self.forbidden, "forbidden")
         roots = _label_list(self.roots, "roots")
         leaves = _label_list(self.leaves, "leaves")
+        confounded = _edge_list(self.confounded, "confounded")
         for name, value in dict(
-            tiers=tiers, required=required, forbidden=forbidden, roots=roots, leaves=leaves
+            tiers=tiers, required=required, forbidden=forbidden, roots=roots, leaves=leaves, confounded=confounded
         ).items():
             object.__setattr__(self, name, value)
         if repeated := _repeated(label for tier in tiers for label in tier):
             raise ValueError(f"`tiers` lists {listing(repeated)} more than once. A column belongs to one tier at most.")
         if both := [label for label in roots if label in leaves]:
             raise ValueError(f"{listing(both)} is among both `roots` and `leaves`. Choose one, or drop the column.")
-        mentioned = [label for group in (*tiers, *required, *forbidden, roots, leaves) for label in group]
+        mentioned = [label for group in (*tiers, *required, *forbidden, *confounded, roots, leaves) for label in group]
         self.constraints(list(dict.fromkeys(mentioned)))
 
     def __repr__(self) -> str:
@@ -213,7 +233,9 @@ class Knowledge:
 
         before = earlier | (root[:, None] & ~root) | (~leaf[:, None] & leaf)
         allowed = ~forbidden & ~root & ~leaf[:, None]
-        return _settle(before, required, allowed, labels, "The knowledge contradicts itself", reason)
+        settled = _settle(before, required, allowed, labels, "The knowledge contradicts itself", reason)
+        hidden = _adjacency(list(self.confounded), labels, "confounded").fill_diagonal_(False)
+        return replace(settled, confounded=hidden | hidden.T)
 
 # %% ../../nbs/api/table/21_knowledge.ipynb #45ce6467
 def order_constraints(
@@ -246,7 +268,7 @@ def order_constraints(
     rank[positions] = torch.arange(len(positions), dtype=rank.dtype)
     free = Constraints.unconstrained(len(labels))
     before = rank[:, None] < rank
-    return Constraints(before, free.required, free.allowed & ~before.T, tuple(labels))
+    return Constraints(before, free.required, free.allowed & ~before.T, free.confounded, tuple(labels))
 
 
 def graph_constraints(

@@ -29,7 +29,7 @@ from .structure import Dispute, Evidence, Experiment, Structure, ahead_in
 
 # %% ../../nbs/api/table/36_model_file.ipynb #3947d3f0
 VERSION = 3
-_KNOWLEDGE = ("before", "required", "allowed")
+_KNOWLEDGE = ("before", "required", "allowed", "confounded")
 _BELIEFS = ("precedence", "confidence", "graph", "scores")
 
 
@@ -67,6 +67,7 @@ def _migrated(tensors: dict[str, Tensor], content: dict[str, Any]) -> tuple[dict
     content = {"experiments": []} | content | {"schema": schema.to_json(), "plain_seeds": True}
     content["settings"]["names"] = False  # Its refits must order as its fit did.
     confidence = tensors["confidence"]
+    tensors = tensors | {"confounded": torch.zeros_like(tensors["before"])}
     tensors = {"precedence": torch.where(ahead_in(content["order"]), confidence, 1 - confidence[:, None])} | tensors
     tensors["evidence"] = torch.stack(Evidence.of_numbers(tensors["precedence"].logit()))
     if (values := tensors.get("rows")) is not None:
@@ -100,11 +101,11 @@ def load(path: files.FilePath, learner_for: Callable[[Settings], Learner], paper
             Experiment(targets, tuple(Dispute(*each) for each in disputes), steers)
             for targets, disputes, steers in content["experiments"]
         )
-        before, required, allowed = (tensors[name] for name in _KNOWLEDGE)
+        before, required, allowed, confounded = (tensors[name] for name in _KNOWLEDGE)
         beliefs: dict[str, Any] = {name: tensors[name] for name in _BELIEFS} | {
             "evidence": Evidence(*tensors["evidence"])
         }
-        knowledge = Constraints(before, required, allowed)
+        knowledge = Constraints(before, required, allowed, confounded)
         structure = Structure(knowledge, schema.varying, content["order"], **beliefs, experiments=experiments)
         parts = files.section(tensors, "scm.")
         scm = from_format_1(parts, paper) if version == 1 else storage.unpack(content["scm"], parts, paper)
@@ -118,7 +119,7 @@ FINGERPRINT_TOLERANCE = 1e-4  # A cell that moves by a thousandth of a standard 
 
 def fingerprint_of(sample: Sample) -> Tensor:
     """Sums of waves, for each column and then for their mixture."""
-    rows = sample.values if sample.weights is None else torch.column_stack([sample.values, sample.weights])
+    rows = torch.column_stack([sample.values, *sample.facts.values()])
     mixture = torch.arange(2, 2 + rows.shape[1]).double().sqrt().frac() + 1
     sums = torch.zeros(2, rows.shape[1] + 1, dtype=torch.float64)
     for block in rows.split(max(1, BLOCK_CELLS // rows.shape[1])):

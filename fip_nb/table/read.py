@@ -183,7 +183,7 @@ def _check_columns(columns: list[Column], limits: list[tuple[float, float] | Non
     ]:
         raise ValueError(
             f"A discrete column may have at most {MAX_LEVELS} levels, but {', '.join(many)}. "
-            "Drop ids, group rare levels, and leave measurements continuous."
+            "Drop ids or name one as `cluster` or `unit`, group rare levels, and leave measurements continuous."
         )
     if bounded := [column.label for column, pair in zip(columns, limits) if pair and column.kind == "discrete"]:
         raise ValueError(

@@ -6,8 +6,9 @@
 __all__ = ['OBSERVED', 'MOST_INFLATION', 'Fields', 'Rows', 'Sample', 'thinned', 'in_proportion', 'sample_of']
 
 # %% ../../nbs/api/table/30_sample.ipynb #66d41b65
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..runtime import seeds
 from ..scm.family import uniform
 from ..stats.basis import keep_varying
 from .column import Column
+from .design import Design
 from .read import Table, minimum_rows, width_of
 from .repeats import MANY_REPEATS
 from .schema import Schema
@@ -34,7 +36,8 @@ class Fields:
 
     `places` are the rows' positions in the user's `index`, and those of experiments lie beyond its end. `weights` have
     a mean of about 1. `counts` marks the cells that count for their variable's mechanism, and `filled` the gaps that
-    have been drawn. None means equal weights, that all cells count, and that none was drawn.
+    have been drawn. None means equal weights, that all cells count, and that none was drawn. `cluster`, `unit` and
+    `time` are the design's keys, and `censored` marks the cells that are lower bounds, or drawn for those in training.
     """
 
     schema: Schema
@@ -44,6 +47,10 @@ class Fields:
     weights: Tensor | None = None
     counts: Tensor | None = None
     filled: Tensor | None = None
+    cluster: Tensor | None = None
+    unit: Tensor | None = None
+    time: Tensor | None = None
+    censored: Tensor | None = None
     index: pd.Index | None = None  # Files of formats 1 and 2 have none.
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -68,7 +75,8 @@ class Fields:
         ones = torch.ones(values.shape, dtype=torch.bool)
         first = max(int(self.places.max()) + 1, 0 if self.index is None else len(self.index))
         new = {"values": values, "places": first + torch.arange(len(values)), "batch": torch.full((len(ones),), batch)}
-        new |= {"weights": ones[:, 0].double(), "counts": ones, "filled": ~ones} | given
+        new |= {"weights": ones[:, 0].double(), "counts": ones, "filled": ~ones, "censored": ~ones}
+        new |= {"cluster": new["places"], "unit": new["places"], "time": ones[:, 0].double()} | given
         parts: dict[str, Any] = {name: torch.cat([tensor, new[name]]) for name, tensor in self.tensors.items()}
         return replace(self, **parts)
 
@@ -95,6 +103,25 @@ class Rows(Fields):
     def worth(self) -> np.ndarray:
         """The rows' weights, with a mean of 1."""
         return np.ones(len(self)) if self.weights is None else (self.weights / self.weights.mean()).numpy()
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """The number of each row's cluster, or None if the rows are independent."""
+        return None if self.cluster is None else self.cluster.unique(return_inverse=True)[1].numpy()
+
+    @property
+    def facts(self) -> dict[Hashable, Tensor]:
+        """What the design says of each row, as numbers, by the label of the column that said it."""
+        design = Design.of(self.schema.reading)
+        said = {
+            design.weights: self.weights,
+            design.time: self.time,
+            design.cluster: self.cluster,
+            design.unit: self.unit,
+        }
+        for label, flag in design.censored:
+            said[flag] = None if self.censored is None else self.censored[:, self.schema.number(label, "censored")]
+        return {label: fact.double() for label, fact in said.items() if label is not None and fact is not None}
 
     @property
     def names(self) -> pd.Index:
@@ -140,23 +167,28 @@ class Sample(Rows):
         return self.shuffled(seed, purpose).varied(torch.arange(min(most, len(self))))
 
     def half(self, seed: int) -> "Sample":
-        """Half of each batch, and the training rows among them."""
+        """Half of the rows or clusters of each batch, and the training rows among them."""
         mixed = self.shuffled(seed, "half")
-        places = torch.cat([mixed.places[mixed.batch == number][::2] for number in self.batch.unique()])
+        keys = mixed.places if mixed.cluster is None else mixed.cluster
+        chosen = [pd.unique(keys[mixed.batch == number].numpy())[::2] for number in self.batch.unique()]
+        places = mixed.places[torch.isin(keys, torch.from_numpy(np.concatenate(chosen)))]
         training = self.training.varied(torch.isin(self.training.places, places))
         return replace(self.take(torch.isin(self.places, places)), drawn=training)
 
     def folds(self, count: int, strata: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
         """For each of `count` folds: the other rows, shuffled, and its own. Each stratum is spread evenly."""
-        dealt = np.lexsort([rng.random(len(self)), strata])
-        for fold in (dealt[first::count] for first in range(count)):
+        if (clusters := self.clusters) is not None:
+            strata = np.bincount(clusters, strata) / np.bincount(clusters)
+        dealt = np.lexsort([rng.random(len(strata)), strata])
+        for fold in (dealt[first::count] for first in range(min(count, len(dealt)))):
+            fold = fold if clusters is None else np.flatnonzero(np.isin(clusters, fold))
             yield rng.permutation(np.delete(np.arange(len(self)), fold)), fold
 
     def with_rare_rows(self, order: list[int], seed: int) -> "Sample":
         """`training` with the rare levels and tails that it lacks. They count for what follows their reason."""
         observed = self.observed
         training = self.training
-        if len(observed) <= MAX_ROWS or self.weights is not None:
+        if len(observed) <= MAX_ROWS or self.weights is not None or self.censored is not None:
             return training
         extra, reasons = rare_rows(observed.values, self.columns, torch.isin(observed.places, training.places), seed)
         place = torch.tensor(order).argsort()
@@ -190,13 +222,15 @@ def in_proportion(weights: Tensor, fewest: int, seed: int) -> Tensor:
     return mixed[torch.searchsorted(shares[mixed].cumsum(dim=0), points).clamp(max=len(mixed) - 1)].sort().values
 
 
-def sample_of(table: Table, weights: np.ndarray | None, seed: int) -> Sample:
-    """The sample of a `table` that has been read, whose usable rows have these `weights`."""
+def sample_of(table: Table, facts: Mapping[str, np.ndarray], seed: int) -> Sample:
+    """The sample of a `table` that has been read, whose usable rows have these `facts`."""
     schema = table.schema
     values = table.values if len(schema.varying) == len(schema.columns) else table.values[:, schema.varying]
     sample = Sample(schema, values, table.places, torch.full((len(values),), OBSERVED), index=table.index)
+    keys: dict[str, Any] = {name: torch.tensor(fact) for name, fact in facts.items() if name != "weights"}
+    sample = replace(sample, **keys)
     training = sample.take(table.drawn)
-    if weights is not None:
+    if (weights := facts.get("weights")) is not None:
         relative = torch.from_numpy(weights / weights.mean())
         is_tame = ~wild_in(values, sample.columns).any(dim=1)
         fewest = min(len(values), 2 * minimum_rows(width_of(sample.columns)))

@@ -131,6 +131,11 @@ class Header:
         return [self.columns[position] for position in self.varying]
 
     @property
+    def own(self) -> int:
+        """The number of the user's own columns. Any context follows them."""
+        return sum(not column.is_context for column in self.columns)
+
+    @property
     def header(self) -> pd.Index:
         """The labels, in an index of the same sort as the user's."""
         if self.header_type == "range":

@@ -134,4 +134,8 @@ def labelled_graph(model: Model) -> nx.DiGraph:
         # Always the same NaN, so that equal graphs compare equal.
         values = [math.nan if fact[i, j].isnan() else float(fact[i, j]) for fact in facts.values()]
         graph.add_edge(labels[i], labels[j], **dict(zip(facts, values)), basis=model.structure.basis(i, j))
+    graph.remove_nodes_from(model.schema.labels[model.schema.own :])
+    pairs = ((labels[i], labels[j]) for i, j in model.structure.known.confounded.triu().nonzero().tolist())
+    if confounded := [pair for pair in pairs if all(label in graph for label in pair)]:
+        graph.graph["confounded"] = confounded
     return graph

@@ -146,7 +146,7 @@ class Structure:
         links = nx.DiGraph(self.knowledge.before.numpy())
         nx.add_path(links, [self.varying[column] for column in self.order])
         positions = nx.lexicographical_topological_sort(links, key=lambda position: position in self.varying)
-        return [schema.columns[position].label for position in positions]
+        return [schema.columns[position].label for position in positions if position < schema.own]
 
     def confidences(self, schema: Schema) -> pd.Series:
         """The confidence in each label's place, causes first."""
