@@ -4,6 +4,8 @@ website:
   sidebar:
     contents:
       - index.ipynb
+      - section: Learn
+        contents: "learn/*_annotated_*.ipynb"
       - section: Tutorials
         contents: "tutorials/*.ipynb"
       - section: API
