@@ -34,13 +34,14 @@ def pytest(marks: str, *files: str) -> bool:
     return python("-m", "pytest", "-q", "-m", marks, *files)
 
 
-def notebooks(folder: str, need_triton: list[str], *options: str) -> bool:
+def notebooks(folder: str, need_triton: list[str], *options: str, skip: str = "^[_.]") -> bool:
     from fip_nb.attention.backends import triton_refusal
 
-    if reason := triton_refusal():
+    if need_triton and (reason := triton_refusal()):
         skipped = [path for pattern in need_triton for path in (ROOT / folder).glob(f"{pattern}.ipynb")]
         print(f"Skipping {', '.join(path.name for path in skipped)}: {reason}.", flush=True)
-        options += ("--skip_file_re", "|".join(["^[_.]", *(f"^{path.name}$" for path in skipped)]))
+        skip = "|".join([skip, *(f"^{path.name}$" for path in skipped)])
+    options += ("--skip_file_re", skip)
     command = [Path(sys.executable).with_name("nbdev_test"), "--n_workers", "2", "--do_print"]
     # Workers are reused from notebook to notebook, so Triton's interpreter must be on before any of them imports it.
     return succeeds(*command, "--path", folder, *options, OMP_NUM_THREADS="1", TRITON_INTERPRET="1")
@@ -95,9 +96,12 @@ STEPS = {
     "lint": lint,
     "scripts": scripts,
     "export": lambda: python("tools/export.py", "--check"),
-    "notebooks": lambda: notebooks("nbs", KERNEL_NOTEBOOKS, "--skip_folder_re", "^([_.]|tutorials)"),
+    # The pages of nbs/learn are skipped by name, since a pattern for their folder would match nbs/api/learn too.
+    "notebooks": lambda: notebooks(
+        "nbs", KERNEL_NOTEBOOKS, "--skip_folder_re", "^([_.]|tutorials)", skip="^[_.]|_annotated_"
+    ),
     "tests": lambda: pytest("not slow"),
-    "tutorials": lambda: notebooks("nbs/tutorials", ["*_kernel"]),
+    "tutorials": lambda: notebooks("nbs/learn", ["*_kernel"]) and notebooks("nbs/tutorials", []),
     "slow": lambda: pytest("slow"),
     "kernel": lambda: pytest("not slow", *KERNEL_TESTS, "tests/test_kernel_compiles.py"),
     "gpu": gpu,
