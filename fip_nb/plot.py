@@ -20,7 +20,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 from scipy.spatial import KDTree
 
-from .show.layout import FONT, Edge, Layout, lay_out
+from .show.layout import FONT, HIDDEN, Edge, Layout, lay_out, with_hidden_causes
 from .table.messages import find_labels
 from .table.structure import DOUBTFUL
 
@@ -126,18 +126,20 @@ def _numbered_graph(graph: nx.DiGraph, order: Sequence[Hashable] | None) -> tupl
     nodes = list(dict.fromkeys([*listed, *graph]))
     return nodes, nx.relabel_nodes(nx.DiGraph(graph), {node: number for number, node in enumerate(nodes)})
 
-# %% ../nbs/api/22_plot.ipynb #5fd94106
+# %% ../nbs/api/22_plot.ipynb #5c2ce8d4
 _IN_DOUBT = f"direction in doubt (confidence under {DOUBTFUL})"
 _BY_LABELS = "direction read from the labels"
 _RISES = "raises its effect"
 _FALLS = "lowers its effect"
 _REFITS = "found by most refits only"
+_UNSEEN = "from a declared hidden cause"
 _STYLES: dict[str, dict[str, Any]] = {
     _RISES: {"color": _INK},
     _FALLS: {"color": _FALLING},
     _IN_DOUBT: {"linestyle": (0, (1, 1.2))},
     _BY_LABELS: {"linestyle": (0, (4, 1.2, 1, 1.2))},
     _REFITS: {"color": _DOUBT, "linestyle": (0, (3, 2))},
+    _UNSEEN: {"color": "#666666", "linestyle": (0, (5, 2.5))},
 }
 _ROLES = {"treatment": "#ffe2a8", "outcome": "#bfe6c4"}
 
@@ -176,7 +178,31 @@ def _draw_key(ax: Axes, key: list[str], signs: bool, scale: float) -> None:
     ]
     ax.legend(handles, key, loc="lower left", frameon=False, fontsize=7.5 * scale, borderaxespad=0.2)
 
-# %% ../nbs/api/22_plot.ipynb #c9f0d0c1
+# %% ../nbs/api/22_plot.ipynb #38113dc7
+_PLAIN_TEXT: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "usetex": False, "zorder": 3}
+_UNSEEN_BOX = {"fc": "white", "ec": _STYLES[_UNSEEN]["color"], "ls": "--"}
+
+
+def _draw_nodes(ax: Axes, layout: Layout, texts: list[str], looks: dict[int, dict[str, str]], scale: float) -> None:
+    for node, (x, y) in layout.centres.items():
+        width, height = layout.sizes[node]
+        face, outline = ("#e8f0f8", _INK) if any(node in edge for edge in layout.paths) else ("#f4f4f4", "#999999")
+        look: dict[str, Any] = {"fc": face, "ec": outline, "lw": 0.8 * scale, "zorder": 2} | looks.get(node, {})
+        corner = (x - width / 2, y - height / 2)
+        ax.add_patch(FancyBboxPatch(corner, width, height, "round,pad=0,rounding_size=4", **look))
+        ax.text(x, y, texts[node], size=FONT * scale, color="black", **_PLAIN_TEXT)
+
+
+def _draw_frequencies(
+    ax: Axes, paths: dict[Edge, np.ndarray], often: np.ndarray, extra: list[Edge], scale: float
+) -> None:
+    backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.9}
+    for edge, (x, y) in _number_spots(paths).items():
+        if edge[0] < len(often):
+            colour = _DOUBT if edge in extra else _INK
+            ax.text(x, y, f"{often[edge]:.0%}", size=6.5 * scale, color=colour, bbox=backing, **_PLAIN_TEXT)
+
+# %% ../nbs/api/22_plot.ipynb #e70cb015
 def draw_graph(
     graph: nx.DiGraph,
     *,
@@ -193,7 +219,7 @@ def draw_graph(
     ----------
     graph
         An acyclic graph. An edge's width shows its "score" attribute, and it is dotted if its "confidence" is low.
-        One whose "basis" is "labels" has dashes and dots.
+        One whose "basis" is "labels" has dashes and dots. Each pair in `graph.graph["confounded"]` gets a hidden cause.
     ax
         The axes to draw on, to whose present size the text is scaled. By default, a new figure that fits the graph.
     order
@@ -214,34 +240,23 @@ def draw_graph(
     often = _frequencies(frequencies, nodes)
     frequent = [] if often is None else [(cause, effect) for cause, effect in np.argwhere(often >= _FREQUENT).tolist()]
     extra = [edge for edge in frequent if not numbered.has_edge(*edge)]
-    layout = lay_out([str(node) for node in nodes], numbered, extra, often is not None)
+    pairs = [[nodes.index(end) for end in pair] for pair in graph.graph.get("confounded", ()) if {*pair} <= {*nodes}]
+    texts = [*map(str, nodes), *[HIDDEN] * len(pairs)]
+    layout = lay_out(texts, with_hidden_causes(numbered, pairs), extra, often is not None)
     marked = {role: label for role, label in zip(_ROLES, (treatment, outcome)) if label is not None}
-    faces = {find_labels([label], nodes, role)[0]: _ROLES[role] for role, label in marked.items()}
-    meanings = {edge: _meanings(numbered.edges.get(edge), signs) for edge in layout.paths}
+    looks = {find_labels([label], nodes, role)[0]: {"fc": _ROLES[role]} for role, label in marked.items()}
+    meanings = {
+        edge: _meanings(numbered.edges.get(edge), signs) if edge[0] in numbered else [_UNSEEN] for edge in layout.paths
+    }
     key = [*marked, *(name for name in _STYLES if any(name in found for found in meanings.values()))]
     ax, scale = _frame(layout, ax, key)
-    plain_text: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "usetex": False, "zorder": 3}
-
     for edge, points in layout.paths.items():
         width = _line_width(numbered.edges.get(edge, {}).get("score"))
-        opacity = 0.85 if often is None else 0.2 + 0.8 * often[edge]
+        opacity = 0.85 if often is None or edge[0] not in numbered else 0.2 + 0.8 * often[edge]
         _draw_edge(ax, points, width, scale, _style(meanings[edge], signs) | {"alpha": opacity})
     if often is not None and layout.paths:
-        backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.9}
-        for edge, (x, y) in _number_spots(layout.paths).items():
-            colour = _DOUBT if edge in extra else _INK
-            ax.text(x, y, f"{often[edge]:.0%}", size=6.5 * scale, color=colour, bbox=backing, **plain_text)
-    for node, (x, y) in layout.centres.items():
-        width, height = layout.sizes[node]
-        face, outline = ("#e8f0f8", _INK) if any(node in edge for edge in layout.paths) else ("#f4f4f4", "#999999")
-        corner = (x - width / 2, y - height / 2)
-        face = faces.get(node, face)
-        ax.add_patch(
-            FancyBboxPatch(
-                corner, width, height, "round,pad=0,rounding_size=4", fc=face, ec=outline, lw=0.8 * scale, zorder=2
-            )
-        )
-        ax.text(x, y, str(nodes[node]), size=FONT * scale, color="black", **plain_text)
+        _draw_frequencies(ax, layout.paths, often, extra, scale)
+    _draw_nodes(ax, layout, texts, looks | dict.fromkeys(range(len(nodes), len(texts)), _UNSEEN_BOX), scale)
     if key:
         _draw_key(ax, key, signs, scale)
     return ax

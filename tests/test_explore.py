@@ -5,12 +5,14 @@ import re
 import subprocess
 import sys
 
+import designs
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from browsing import ROOT, chromium, command, jupyterlab
+from matplotlib.figure import Figure
 
 from fip_nb import FiP, Knowledge, simulate
 from fip_nb.learn import mechanisms, search
@@ -128,7 +130,7 @@ def test_the_effect_is_shown_while_it_is_still_busy(explorer):
     seen = []
     explorer.observe(lambda change: seen.append((explorer.busy, "t → z</th>" in change.new)), "html")
     explorer.reverse("z", "t")
-    assert seen == [(True, True), (True, True)] and not explorer.busy
+    assert len(seen) > 1 and set(seen) == {(True, True)} and not explorer.busy
 
 
 def test_an_interrupted_edit_leaves_the_last_step(explorer, monkeypatch):
@@ -203,6 +205,109 @@ def test_a_callers_torch_modes_do_not_reach_an_edit(model, explorer):
     assert explorer.model.sample(5, random_state=0).equals(expected)
 
 
+def fitted(table, options):
+    return FiP(progress=False, names=False, effort=0.1).fit(table, **options)
+
+
+def test_a_hidden_cause_takes_the_answer_away_until_there_is_an_instrument():
+    table, options = designs.instrument()
+    model = fitted(table, {"order": options["order"]})
+    explorer = model.explore(treatment="school", outcome="wage", values=[0, 1])
+    before = explorer.html
+    explorer.act("confound", 2, 3)
+    assert "Nothing identifies" in explorer.html and len(explorer.effects) == 1
+    assert explorer.html.count('<g class="fip-arrow unseen') == 2 and "None" not in explorer.html
+    assert "fip-frame" not in explorer.html and "mechanisms cannot say what setting" in explorer.html
+    assert re.search(r'data-action="forbid" data-columns="0,3">No near → wage', explorer.html)
+    with pytest.raises(ValueError, match="already said"):
+        explorer.confound("wage", "school")
+
+    explorer.act("forbid", 0, 3)
+    assert explorer.effects.effect.tolist() == pytest.approx([2, 1], abs=0.12) and "Instrument (near)" in explorer.html
+    assert explorer.knowledge == Knowledge(forbidden=[("near", "wage")], confounded=[("school", "wage")])
+    assert explorer.model.graph_.graph["confounded"] == [("school", "wage")] and not model.graph_.graph
+    assert "?" in [text.get_text() for text in explorer.model.plot(Figure().add_subplot()).texts]
+    *statements, last = explorer.code.splitlines()
+    space = {"model": model}
+    exec("\n".join(statements), space)
+    assert eval(last, space).lower.iloc[0] == explorer.effects.lower.iloc[-1]
+
+    explorer.undo()
+    explorer.undo()
+    assert explorer.html.replace("Took back a hidden cause of school and wage.", "") == before
+
+
+def test_a_hidden_cause_away_from_the_question_keeps_the_answer_and_the_slider(explorer):
+    explorer.confound("z", "w")
+    assert explorer.effects.effect.nunique() == 1 and "fip-frame" in explorer.html
+
+
+@pytest.fixture(scope="module")
+def panel():
+    return fitted(*designs.panel())
+
+
+def test_a_panel_never_shows_its_baselines(panel):
+    explorer = panel.explore(treatment="law", outcome="jobs")
+    assert "Difference in differences" in explorer.html and explorer.html.count('<g class="fip-box') == 4
+    for action in [("select", 2, 3), ("forbid", 1, 3), ("confound", 1, 2), ("look", 0), ("ask", 0, 3)]:
+        explorer.act(*action)
+        assert "baseline" not in explorer.html
+    assert "does not vary beyond" in explorer.html and "fip-frame" not in explorer.html
+    with pytest.raises(ValueError, match="'coast' comes before 'jobs'"):
+        explorer.require("jobs", "coast")
+    with pytest.raises(ValueError, match="table lacks"):
+        explorer.ask("law (baseline)", "jobs")
+    with pytest.raises(ValueError, match="table lacks"):
+        panel.with_knowledge(Knowledge(required=[("law (baseline)", "prices")]))
+
+
+def test_a_panels_summaries_are_of_the_users_columns():
+    table, options = designs.panel(is_staggered=False)
+    model = fitted(table, options | {"order": None})
+    model = model.with_knowledge(Knowledge(required=[("jobs", "law")]))
+    diagnosis = model.diagnose()
+    assert f"4 variables and {len(model.graph_.edges)} edges" in str(model) and "steady in a state" in str(model)
+    assert [*model.equations()] == [*diagnosis.table.index] == model.order_
+    assert "baseline" not in f"{model} {model._repr_html_()} {model.columns_.parents} {model.doubts()} {diagnosis}"
+    assert "Added by the design" in str(model.equations())
+
+
+def test_clusters_do_not_set_off_the_diagnostics():
+    rng = np.random.default_rng(0)
+    room = np.arange(1200) // 40
+    table = pd.DataFrame(rng.normal(size=(30, 4))[room] + 0.3 * rng.normal(size=(1200, 4)), columns=[*"abcd"])
+    assert fitted(table.assign(room=room), {"cluster": "room", "graph": []}).diagnose().ok
+    table["d"] = table.c + rng.normal(size=1200)
+    assert "'c' and 'd'" in fitted(table.assign(room=room), {"cluster": "room", "graph": []}).diagnose().findings[0]
+
+
+def test_a_censored_outcome_always_shows_its_horizon():
+    model = fitted(*designs.follow_up())
+    explorer = model.explore(treatment="drug", outcome="days")
+    horizon = int(re.search(r"drug on days up to (\d+)<", explorer.html)[1])
+    assert explorer.effects.effect[0] == model.effect("days", "drug", horizon=horizon).effect.iloc[0]
+    explorer.act("stop", 200)
+    assert "up to 200<" in explorer.html and "horizon=200" in explorer.code
+    assert explorer.effects.equals(model.explore(treatment="drug", outcome="days", horizon=200).effects)
+    assert all(float(mean) < 200 for mean in re.findall(r"mean outcome of ([\d.]+)", explorer.html))
+    for late, message in {5000: "not every arm", -1: "positive number"}.items():
+        with pytest.raises(ValueError, match=message):
+            explorer.act("stop", late)
+        assert message in explorer.html and "up to 200<" in explorer.html
+
+
+def test_an_estimate_does_not_wait_for_an_interval_that_spans_several_orders():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=[*"zty"]).cumsum(axis=1)
+    table["y"] += table.z
+    model = FiP(progress=False, names=False).fit(table, knowledge=Knowledge(leaves=["y"]))
+    explorer = model.explore(treatment="t", outcome="y")
+    seen = []
+    explorer.observe(lambda change: seen.append('"number">…' in change.new), "html")
+    explorer.require("t", "y")
+    assert seen == [True, False, False]
+
+
 @pytest.mark.parametrize(
     "options, message",
     [
@@ -210,6 +315,8 @@ def test_a_callers_torch_modes_do_not_reach_an_edit(model, explorer):
         ({"treatment": "y", "outcome": "y"}, "different columns"),
         ({"treatment": "t", "outcome": "y", "values": [1, 1]}, "different values"),
         ({"values": [0, 1]}, "needs a `treatment`"),
+        ({"horizon": 10}, "`horizon` needs a `treatment`"),
+        ({"treatment": "t", "outcome": "y", "horizon": 10}, "outcome that is a time"),
         ({"level": 90}, "between 0 and 1"),
     ],
 )
@@ -298,6 +405,25 @@ def test_in_jupyterlab_by_mouse(lab, page):
     effects(page, 2)
     assert page.locator(".fip-live #bold, .fip-live mjx-container").count() == 0 and not lab.outside
     assert page.locator("select[name=cause] option").last.inner_text() == MARKUP
+
+
+@pytest.mark.slow
+def test_in_jupyterlab_a_hidden_cause_is_declared_and_taken_back(page):
+    [first] = effects(page, 1)
+    page.locator('g[data-columns="1,2"] .head').click()
+    page.locator(".fip-selection").get_by_role("button", name="Hidden cause").click()
+    page.locator(".fip-live[aria-busy=false] .fip-note", has_text="Nothing identifies").wait_for()
+    assert (
+        page.locator(".fip-live g.fip-box.unseen").is_visible() and not page.locator(".fip-live [type=range]").count()
+    )
+    page.get_by_role("button", name="No z → y").click()
+    assert effects(page, 2) == pytest.approx([first, 2 * first], rel=0.1)
+    assert "confounded=[('t', 'y')]" in page.locator(".fip-code").inner_text()
+    page.get_by_role("button", name="Undo").click()
+    effects(page, 1)
+    page.get_by_role("button", name="Undo").click()
+    page.locator(".fip-live .fip-frame:visible").wait_for()
+    assert page.locator(".fip-live g.unseen").count() == 0
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import html
 import re
 
+import designs
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,6 +104,84 @@ def test_an_answer_from_an_experiment_rests_on_its_randomisation(written):
     text = words(written(model, treatment="t", outcome="y"))
     assert "chance alone set t" in text and "An experiment on t adds 800 rows" in text
     assert "No hidden common cause." not in text and "experiments=experiments" in text
+
+
+def fitted(table, options):
+    return FiP(progress=False, names=False, effort=0.1).fit(table, **options)
+
+
+STUDIES = {
+    "instrument": (designs.instrument, "school", "wage", ["here is near", "has an F of", "school and wage share a"]),
+    "front door": (designs.front_door, "smoking", "damage", ["only through tar"]),
+    "within": (lambda: designs.panel(False), "law", "jobs", ["steady in a state, or common to a year", "60 units"]),
+    "staggered": (designs.panel, "law", "jobs", ["Among the treated", "Parallel trends.", "compatible with zero"]),
+    "clusters": (designs.classes, "tutor", "score", ["count the 40 clusters"]),
+    "censored": (designs.follow_up, "drug", "days", ["up to a horizon of", "Censoring tells", "Survival curves"]),
+}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_each_design_says_what_it_assumes_and_its_code_makes_the_same_page(name, written):
+    make, treatment, outcome, phrases = STUDIES[name]
+    table, options = make()
+    page = written(fitted(table, options), treatment=treatment, outcome=outcome)
+    assert [phrase for phrase in phrases if phrase not in words(page)] == []
+    assert ("Independent rows" in page) == ({"unit", "cluster"}.isdisjoint(options))
+    assert ("No hidden common cause." in page) == (name in ("clusters", "censored"))
+    assert not re.search(r"baseline|state-\d|\bnan\b|None", words(page))
+    space = {"table": table}
+    exec(html.unescape(re.search("<pre>(.*)</pre>", page, re.S)[1]), space)
+    assert written(space["model"], treatment=treatment, outcome=outcome) == page
+
+
+def opening(page):
+    return words(page).partition("What it rests on")[0]
+
+
+def test_a_weak_instrument_or_none_gives_no_figure(written):
+    table, options = designs.instrument(strength=0)
+    assert "instrument is too weak" in opening(written(fitted(table, options), treatment="school", outcome="wage"))
+    model = fitted(table, options | {"knowledge": Knowledge(confounded=[("school", "wage")])})
+    page = written(model, treatment="school", outcome="wage")
+    assert "Nothing identifies" in opening(page) and "estimated to" not in page and '<g class="fip-box unseen' in page
+
+
+def test_trends_that_were_not_parallel_are_at_the_top(written):
+    page = written(fitted(*designs.panel(drift=0.5)), treatment="law", outcome="jobs")
+    assert "trends were not parallel before the start" in opening(page)
+
+
+def test_a_panels_given_graph_and_its_model_are_reported(written):
+    table, options = designs.panel()
+    text = words(written(fitted(table, options | {"order": None, "graph": [("law", "jobs")]})))
+    assert "1 direct cause among 4 variables" in text and "given by the analyst" in text and "baseline" not in text
+
+
+def test_clusters_that_were_not_declared_are_not_called_independent_rows(written):
+    table, options = designs.classes(is_declared=False)
+    text = words(written(fitted(table, options), treatment="tutor", outcome="score"))
+    assert "the table shows 40 groups" in text and "Independent rows" not in text
+    waves = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"]).rolling(5, 1).mean()
+    text = words(written(fitted(waves, {})))
+    assert "10 blocks of consecutive rows" in text and "Independent rows" not in text
+
+
+def test_the_horizon_is_the_one_asked_for(written):
+    model = fitted(*designs.follow_up())
+    effect = model.effect("days", "drug", horizon=200).effect.iloc[0]
+    page = written(model, treatment="drug", outcome="days", horizon=200)
+    assert f"up to a horizon of 200, by {figure(effect)}" in opening(page)
+    with pytest.raises(ValueError, match="not every arm"):
+        written(model, treatment="drug", outcome="days", horizon=5000)
+
+
+def test_a_row_that_the_answer_hangs_on_is_not_named(written):
+    table = trial().set_axis([f"patient-{number}" for number in range(900)])
+    table.loc["patient-7", "pain"] = 500
+    model = FiP(progress=False).fit(table, knowledge=ORDER)
+    assert "patient-7" in str(model.effect("pain", "drug").attrs["notes"])
+    page = written(model, treatment="drug", outcome="pain")
+    assert "hangs on 1 of" in page and "patient-" not in page
 
 
 def test_it_holds_no_row_and_no_rare_level(written):

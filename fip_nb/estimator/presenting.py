@@ -45,6 +45,7 @@ class _Exploring(_Fitted):
         treatment: Hashable | None = None,
         outcome: Hashable | None = None,
         values: Iterable[Any] | None = None,
+        horizon: float | None = None,
         level: float = 0.9,
     ) -> "Explorer":
         """A Jupyter widget: edit the graph, and see the answer move. This model never changes.
@@ -55,6 +56,9 @@ class _Exploring(_Fitted):
             The labels of the effect to follow. They can also be chosen in the widget.
         values
             The treatment's values to compare, each against the first. By default its levels, or its rounded quartiles.
+        horizon
+            For an outcome that is a time: the effect is on its mean up to this. A censored one has a default, the
+            latest round time at which every arm still has a tenth of its rows in view.
         level
             The intervals' confidence level.
 
@@ -67,7 +71,8 @@ class _Exploring(_Fitted):
 
         if self._model.kept is None:
             raise ValueError(f"The explorer needs {NEEDS_ROWS}.")
-        return Explorer(self._model, clone(self)._holding, level, treatment=treatment, outcome=outcome, values=values)
+        asked = {"treatment": treatment, "outcome": outcome, "values": values, "horizon": horizon}
+        return Explorer(self._model, clone(self)._holding, level, **asked)
 
 # %% ../../nbs/api/estimator/33_presenting.ipynb #fd0d6f38
 class _Reporting(_Fitted):
@@ -78,12 +83,14 @@ class _Reporting(_Fitted):
         treatment: Hashable | None = None,
         outcome: Hashable | None = None,
         values: Iterable[Any] | None = None,
+        horizon: float | None = None,
         level: float = 0.9,
     ) -> Path:
         """Write the study as one HTML page, atomically, and return its path.
 
-        The page loads nothing from outside. It holds no row, and no level that fewer than ten rows share. That is not
-        differential privacy: it has the labels, and means and effects to which every row contributed.
+        The page loads nothing from outside. It holds no row, no name of a row, unit or cluster, and no level that fewer
+        than ten rows share. That is not differential privacy: it has the labels, and means and effects to which every
+        row contributed.
 
         Parameters
         ----------
@@ -91,9 +98,9 @@ class _Reporting(_Fitted):
             The file's name; by convention it ends in ".html".
         treatment, outcome
             The labels of the effect to report. Without them, the page is about the model.
-        values, level
+        values, horizon, level
             As in `explore`.
         """
         files.writable(path)
-        files.write_text(path, report_page(self._model, treatment, outcome, values, level))
+        files.write_text(path, report_page(self._model, treatment, outcome, values, level, horizon))
         return Path(path)

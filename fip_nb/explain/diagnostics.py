@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
-           'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'dependences', 'wrong_means', 'held_out_fit', 'open_directions',
-           'Checks', 'diagnose']
+           'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'inflations', 'dependences', 'wrong_means', 'held_out_fit',
+           'open_directions', 'Checks', 'dependent_noises', 'diagnose']
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,19 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from ..experiments.disputes import disputes
+from .own import hidden_partners
+from ..learn.withholding import CROWD
 from ..runtime import seeds
 from ..scm.fixed_point import FixedPoint, Mechanism
 from ..scm.terms import Bend, Curve, Line
+from ..stats.clusters import design_effect
 from ..stats.independence import Dependence, as_residual, chi_squared, dependence, features, look
 from ..stats.smoother import Views, rank_waves
 from ..table.column import Column
 from ..table.model import Model
-from ..table.sample import OBSERVED
+from ..table.sample import OBSERVED, Sample
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #4bce5e02
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #1926651b
 ALARM_RATE = 0.02  # Shared among all the tests of one kind.
 DEPENDENCE = 0.005
 HARD_DEPENDENCE = 0.04
@@ -79,15 +82,23 @@ def _is_reshaped(mechanism: Mechanism, scm: FixedPoint) -> bool:
 def _alarms(found: Dependence, floor: Tensor, tested: Tensor) -> Tensor:
     return tested & (found.share > floor) & (found.evidence > math.log(max(1, int(tested.sum())) / ALARM_RATE))
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #37bd242c
-def dependences(noises: Tensor, others: Tensor) -> Dependence:
+
+def inflations(columns: Tensor, clusters: np.ndarray | None) -> Tensor:
+    """For each of the `columns`, how many rows are worth one independent row."""
+    if clusters is None:
+        return torch.ones(columns.shape[1])
+    return torch.tensor([design_effect(column[:, None].numpy(), clusters) for column in columns.T], dtype=torch.float32)
+
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #2eee10fb
+def dependences(noises: Tensor, others: Tensor, clusters: np.ndarray | None = None) -> Dependence:
     """The dependence between each column of `noises` and each of `others`. A constant noise has none."""
     curves = features([Views(waves, waves, 1.0) for waves in (rank_waves(column).T for column in others.T)])
     shapes = (waves if waves.numel() else noises.new_zeros(len(noises), 1) for waves in map(rank_waves, noises.T))
     found = [look(as_residual(waves), curves) for waves in shapes]
-    return Dependence(torch.stack([each.evidence for each in found]), torch.stack([each.share for each in found]))
+    evidence, share = map(torch.stack, zip(*found))
+    return Dependence(evidence / inflations(noises, clusters)[:, None].minimum(inflations(others, clusters)), share)
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #241ffaba
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #d3e34959
 def _arms(values: Tensor) -> Tensor:
     distinct, arm = values.unique(return_inverse=True)
     quartiles = values.quantile(values.new_tensor([0.25, 0.5, 0.75]))
@@ -96,33 +107,46 @@ def _arms(values: Tensor) -> Tensor:
     )
 
 
-def wrong_means(fitted: Model, x: Tensor, means: Tensor, gaps: Tensor) -> Iterator[Finding]:
+def _where(column: Column, values: Tensor, rows: Tensor) -> str:
+    """The arm that has these `rows`, without a value that few of them share."""
+    if len(values[rows].unique()) > 1:
+        inner = values.quantile(values.new_tensor([0.25, 0.5, 0.75]))
+        ends = {"over": inner[inner < values[rows].min()][-1:], "up to": inner[inner >= values[rows].max()][:1]}
+        return " and ".join(f"{word} {at * column.scale + column.center:.3g}" for word in ends for at in ends[word])
+    return repr(column.decode(values[rows][:1]).tolist()[0]) if rows.sum() >= CROWD else "a rare value"
+
+
+def wrong_means(fitted: Model, rows: Sample, means: Tensor, gaps: Tensor) -> Iterator[Finding]:
     """The variables whose predicted `means` miss the real ones, in some arm, by more than their entry in `gaps`."""
     columns = fitted.columns
     mechanisms = fitted.scm.mechanisms
+    x = rows.values[:, fitted.order]
     arms = [one_hot(_arms(values)).T.bool() for values in x.T]
     bar = math.log(max(1, sum(len(arms[parent]) for each in mechanisms for parent in each.parents)) / ALARM_RATE)
     for variable, mechanism in enumerate(mechanisms):
         errors = x[:, variable] - means[:, variable]
         column = columns[variable]
-        for parent in mechanism.parents if errors.std() > 1e-3 else ():
+        for parent in (each for each in mechanism.parents if errors.std() > 1e-3 and not columns[each].is_context):
             found = dependence(*chi_squared(as_residual(errors[:, None]), arms[parent].float()), len(x))
             is_large = (arms[parent].double() @ errors).abs() > gaps[variable] * errors.std() * arms[parent].sum(dim=1)
-            if (evidence := found.evidence * is_large).max() > bar:
-                rows = arms[parent][evidence.argmax()]
-                model, real = (float(part[rows, variable].mean()) * column.scale + column.center for part in (means, x))
-                low, high = columns[parent].decode(torch.stack(x[rows, parent].aminmax())).tolist()
-                where = f"{low!r}" if low == high else f"{low:.4g} to {high:.4g}"
+            inflation = inflations(torch.column_stack([errors, x[:, parent]]), rows.clusters).min()
+            if (evidence := found.evidence * is_large / inflation).max() > bar:
+                arm = arms[parent][evidence.argmax()]
+                model, real = (float(part[arm, variable].mean()) * column.scale + column.center for part in (means, x))
+                where = _where(columns[parent], x[:, parent], arm)
                 subject = f"{column.label!r} where {columns[parent].label!r} is {where} ({model:.4g} for {real:.4g})"
                 yield Finding("mean is off", [variable], subject)
                 break
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #4e7d46ae
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #95856de2
 def held_out_fit(fitted: Model) -> list[float]:
     """The score of each variable, in causal order; 0 for a root."""
     settings = fitted.learner.settings
     rows = fitted.sample.training.shuffled(settings.random_state, "held-out fit")
     is_held = (rows.batch == OBSERVED) & (torch.arange(len(rows)) < len(rows) // 5)
+    if (clusters := rows.clusters) is not None:
+        seen = pd.unique(clusters[rows.batch.numpy() == OBSERVED])
+        is_held = torch.from_numpy(np.isin(clusters, seen[: math.ceil(len(seen) / 5)]))
     table = rows.observed.values
     scm = fitted.learner.changed(effort=settings.effort / 2).mechanisms(rows.varied(~is_held), fitted.structure).scm
     scores = []
@@ -136,7 +160,7 @@ def held_out_fit(fitted: Model) -> list[float]:
             scores.append(r2_score(actual, family.mean(parameters)))
     return scores
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #d4d1356a
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #83e1be9c
 _WORDING = {
     "experiment disagrees": "Experiments disagree with the observations about mechanisms that they did not target: {}. "
     "That is the best sign of a hidden cause, unless an experiment changed more than its targets or an edge is missing "
@@ -170,7 +194,8 @@ def open_directions(fitted: Model, errors: Tensor) -> Iterator[Finding]:
     gaussian = is_linear.clone()
     if is_linear.any():
         gaussian[is_linear] = torch.from_numpy(jarque_bera(errors[:, is_linear].numpy(), axis=0).pvalue > 1e-3)
-    is_open = fitted.structure.open_edges[order][:, order]
+    is_own = torch.tensor([not column.is_context for column in fitted.columns])
+    is_open = fitted.structure.open_edges[order][:, order] & is_own.outer(is_own)
     both = gaussian.outer(gaussian)
     for kind, found in {"linear Gaussian": is_open & both, "direction in doubt": is_open & ~both}.items():
         if edges := found.nonzero().tolist():
@@ -193,53 +218,77 @@ class Checks(NamedTuple):
     noise: Tensor
     prediction: Tensor
 
-# %% ../../nbs/api/explain/10_diagnostics.ipynb #1aa2af2d
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #b2585f4b
+def _is_biased(fitted: Model) -> Tensor:
+    return torch.tensor([bool(hidden_partners(fitted, number)) for number in fitted.order])
+
+
+def dependent_noises(fitted: Model, rows: Sample, noise: Tensor, means: Tensor) -> tuple[list[Finding], dict[str, Any]]:
+    """The findings, and each noise's largest dependence of either kind."""
+    scm = fitted.scm
+    x = rows.values[:, fitted.order]
+    names = [repr(column.label) for column in fitted.columns]
+    is_hard = torch.tensor([_is_hard(*each) for each in zip(scm.mechanisms, (x - means).T)])
+    floor = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE)
+    has_noise = torch.tensor([not mechanism.family.is_noiseless for mechanism in scm.mechanisms])
+    has_noise &= torch.tensor([not column.is_context for column in fitted.columns])
+
+    # Rows are noises. The columns are every variable, then every variable's predicted value.
+    sees = torch.tensor([[parent in each.parents for parent in range(len(names))] for each in scm.mechanisms])
+    is_input = torch.cat([sees, sees.any(dim=1).diag()], dim=1) & has_noise[:, None]
+    is_pair = has_noise.outer(has_noise).fill_diagonal_(False)
+    on_parents = dependences(noise, torch.cat([x, means], dim=1), rows.clusters)
+    on_noises = dependences(noise, noise, rows.clusters)
+
+    is_tested = ~_is_biased(fitted)
+    is_reshaped = torch.tensor([_is_reshaped(mechanism, scm) for mechanism in scm.mechanisms])
+    is_dependent = (_alarms(on_parents, floor[:, None], is_input).any(dim=1) | is_reshaped) & is_tested
+    pairs = _alarms(on_noises, torch.maximum(floor, floor[:, None]), is_pair.triu() & is_tested).nonzero().tolist()
+    findings = [
+        *(Finding("noise depends on parents", [v], names[v]) for v in is_dependent.nonzero()[:, 0].tolist()),
+        *(Finding("noise depends on another noise", [v, w], f"{names[v]} and {names[w]}") for v, w in pairs),
+    ]
+    return findings, {
+        "dependence on parents": (on_parents.share * is_input).amax(dim=1).double().numpy(),
+        "dependence on other noises": (on_noises.share * is_pair).amax(dim=1).double().numpy(),
+    }
+
+# %% ../../nbs/api/explain/10_diagnostics.ipynb #24c0feff
 def diagnose(fitted: Model) -> Checks:
     """Run every check on the training rows, or on a random part of them."""
     scm = fitted.scm
-    d = len(fitted.order)
+    own = [variable for variable, column in enumerate(fitted.columns) if not column.is_context]
     generator = seeds.torch_stream(0, "diagnosis")
     training = fitted.sample.training
-    x = training.varied(training.batch == OBSERVED).subsample(CHECKED_ROWS, 0, "diagnosis").values[:, fitted.order]
-    names = [repr(column.label) for column in fitted.columns]
+    rows = training.varied(training.batch == OBSERVED).subsample(CHECKED_ROWS, 0, "diagnosis")
+    x = rows.values[:, fitted.order]
     conditionals = list(scm.conditionals(x))
     noise = torch.stack(
         [family.normal_score(parameters, v, generator) for family, parameters, v in conditionals], dim=1
     )
     means = torch.stack([family.mean(parameters) for family, parameters, _ in conditionals], dim=1)
-    is_hard = torch.tensor([_is_hard(*each) for each in zip(scm.mechanisms, (x - means).T)])
-    has_noise = torch.tensor([not mechanism.family.is_noiseless for mechanism in scm.mechanisms])
-    floor = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE)
     generated = scm.sample(CHECKED_ROWS, {}, generator)
-
-    # Rows are noises. The columns are every variable, then every variable's predicted value.
-    sees = torch.tensor([[parent in each.parents for parent in range(d)] for each in scm.mechanisms])
-    is_input = torch.cat([sees, sees.any(dim=1).diag()], dim=1) & has_noise[:, None]
-    is_pair = has_noise.outer(has_noise).fill_diagonal_(False)
-    on_parents = dependences(noise, torch.cat([x, means], dim=1))
-    on_noises = dependences(noise, noise)
     distance, chance = ks_2samp(x.numpy().round(9), generated.numpy().round(9), method="asymp")[:2]
-
-    is_reshaped = torch.tensor([_is_reshaped(mechanism, scm) for mechanism in scm.mechanisms])
-    dependent = (_alarms(on_parents, floor[:, None], is_input).any(dim=1) | is_reshaped).nonzero()[:, 0].tolist()
-    pairs = _alarms(on_noises, torch.maximum(floor, floor[:, None]), is_pair.triu()).nonzero().tolist()
-    differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / d)).tolist()
+    chance **= 1 / inflations(x, rows.clusters).numpy()
+    differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / len(own))).tolist()
+    dependent, shares = dependent_noises(fitted, rows, noise, means)
+    gaps = torch.where((x - means).std(dim=0) < LITTLE_NOISE, FINE_MEAN_GAP, MEAN_GAP)
     findings = [
         *(Finding("experiment disagrees", [fitted.order.index(j)], text) for j, text in disputes(fitted)),
-        *(Finding("noise depends on parents", [v], names[v]) for v in dependent),
-        *(Finding("noise depends on another noise", [v, w], f"{names[v]} and {names[w]}") for v, w in pairs),
-        *wrong_means(fitted, x, means, torch.where((x - means).std(dim=0) < LITTLE_NOISE, FINE_MEAN_GAP, MEAN_GAP)),
-        *(Finding("samples differ", [v], names[v]) for v in differing),
+        *dependent,
+        *wrong_means(fitted, rows, means, gaps),
+        *(Finding("samples differ", [v], repr(fitted.columns[v].label)) for v in differing),
         *open_directions(fitted, x - means),
     ]
+    findings = [each for each in findings if {*each.variables} <= {*own}]
     subjects = {kind: "; ".join(each.subject for each in findings if each.kind == kind) for kind in _WORDING}
-    summary = {
-        "held-out fit": held_out_fit(fitted),
-        "dependence on parents": (on_parents.share * is_input).amax(dim=1).double().numpy(),
-        "dependence on other noises": (on_noises.share * is_pair).amax(dim=1).double().numpy(),
-        "generated against real": distance,
-        "verdict": ["; ".join(dict.fromkeys(f.kind for f in findings if v in f.variables)) or "ok" for v in range(d)],
-    }
-    table = pd.DataFrame(summary, pd.Index([column.label for column in fitted.columns], tupleize_cols=False))
+    verdicts = [
+        "; ".join(dict.fromkeys(f.kind for f in findings if v in f.variables))
+        or ("hidden cause declared" if is_biased else "ok")
+        for v, is_biased in enumerate(_is_biased(fitted))
+    ]
+    summary = {"held-out fit": held_out_fit(fitted), **shares, "generated against real": distance, "verdict": verdicts}
+    columns = [fitted.columns[variable] for variable in own]
+    table = pd.DataFrame(summary).iloc[own].set_axis(pd.Index([each.label for each in columns], tupleize_cols=False))
     sentences = [_WORDING[kind].format(listed) for kind, listed in subjects.items() if listed]
-    return Checks(table, sentences, KEY, fitted.columns, x, generated, noise, means)
+    return Checks(table, sentences, KEY, columns, *(part[:, own] for part in (x, generated, noise, means)))

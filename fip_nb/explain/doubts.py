@@ -9,17 +9,18 @@ __all__ = ['doubts']
 import networkx as nx
 import pandas as pd
 
+from .own import among_own, own_labels
 from ..table.knowledge import Knowledge
 from ..table.model import Model
 
 # %% ../../nbs/api/explain/09_doubts.ipynb #86e51e1e
 def doubts(fitted: Model) -> pd.DataFrame:
     """A line for each open edge, the highest stakes first."""
-    graph = nx.DiGraph(fitted.structure.graph.numpy())
-    labels = [column.label for column in fitted.schema.variables]
+    graph = nx.DiGraph(among_own(fitted.schema, fitted.structure.graph).numpy())
+    labels = own_labels(fitted.schema)
     lines = []
     at_stake = dict.fromkeys(graph, 0.0)
-    edges = fitted.structure.open_edges.nonzero().tolist()
+    edges = among_own(fitted.schema, fitted.structure.open_edges).nonzero().tolist()
     for i, j in edges:
         confidence = float(fitted.structure.precedence[i, j])
         score = float(fitted.structure.scores[i, j])

@@ -8,10 +8,11 @@ __all__ = ['NEGLIGIBLE', 'Writer', 'Equations', 'equations']
 # %% ../../nbs/api/explain/11_equations.ipynb #7579c58f
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import torch
 
+from .own import hidden_partners
 from ..scm.fixed_point import Mechanism
 from ..scm.numeric import Numeric
 from ..scm.polyline import normal_quantiles
@@ -81,7 +82,7 @@ class Writer:
                 named.append(f"{name}({', '.join(self.reads(term))})")
         return " + ".join([self.polynomial(monomials, unit, offset), *dict.fromkeys(named)])
 
-# %% ../../nbs/api/explain/11_equations.ipynb #c74d3052
+# %% ../../nbs/api/explain/11_equations.ipynb #ba3b6a0b
 def _number(writer: Writer, column: Column, mechanism: Mechanism, number: Numeric) -> str:
     name = number.scale.name
     noises = torch.stack([noise(normal_quantiles(1000)) for noise in number.noises])
@@ -118,12 +119,15 @@ def _equation(writer: Writer, column: Column, mechanism: Mechanism) -> str:
         )
     return "\n".join(lines)
 
-
+# %% ../../nbs/api/explain/11_equations.ipynb #3212cb2e
 class Equations(dict[Hashable, str]):
     """The text of each label's mechanism, causes first. It prints as a list of equations."""
 
+    context: Sequence[Hashable] = ()
+
     def __repr__(self) -> str:
-        return "\n".join(self.values())
+        added = f"Added by the design, and moved by no intervention: {', '.join(map(str, self.context))}."
+        return "\n".join([*self.values(), *[added] * bool(self.context)])
 
     def _repr_pretty_(self, printer: object, cycle: bool) -> None:
         printer.text(repr(self))  # type: ignore[attr-defined]
@@ -131,6 +135,14 @@ class Equations(dict[Hashable, str]):
 
 def equations(fitted: Model) -> Equations:
     writer = Writer(fitted)
-    constants = [column for column in fitted.schema.columns if column.kind == "constant"]
-    written = {c.label: _equation(writer, c, each) for c, each in zip(fitted.columns, fitted.scm.mechanisms)}
-    return Equations({column.label: f"{column.label} = {column.levels[0]}" for column in constants} | written)
+    own = fitted.schema.columns[: fitted.schema.own]
+    written = Equations({each.label: f"{each.label} = {each.levels[0]}" for each in own if each.kind == "constant"})
+    read = set[int]()
+    for number, column, mechanism in zip(fitted.order, fitted.columns, fitted.scm.mechanisms):
+        if not column.is_context:
+            written[column.label] = _equation(writer, column, mechanism)
+            read.update(mechanism.parents)
+        if partners := hidden_partners(fitted, number):
+            written[column.label] += f" (biased by a hidden cause shared with {', '.join(map(str, partners))})"
+    written.context = [each.label for place, each in enumerate(fitted.columns) if each.is_context and place in read]
+    return written

@@ -33,8 +33,8 @@ def overruled(old: Constraints, new: Constraints) -> Constraints:
     for pair in (before & new.before.T).nonzero().tolist():
         first, second = (new.labels[position] for position in pair)
         raise ValueError(
-            f"That contradicts what has been stated, by which {first!r} comes before {second!r}. Change the required "
-            "edges that say so, or fit again with other tiers, roots or leaves."
+            f"That contradicts what has been stated or the design implies, by which {first!r} comes before {second!r}. "
+            "Change the required edges that say so, or fit again with other tiers, roots or leaves."
         )
     return replace(old, before=before, required=required, allowed=old.allowed | new.required) & new
 
@@ -61,11 +61,12 @@ def _learner(model: Model) -> DefaultLearner:
 def _constraints(model: Model, knowledge: Knowledge) -> Constraints:
     if not isinstance(knowledge, Knowledge):
         raise TypeError(f"`knowledge` must be a fip_nb.Knowledge, not {type(knowledge).__name__}.")
+    labels = model.schema.labels
+    added = knowledge.constraints(labels[: model.schema.own]).extended(labels)
     for label in (label for edge in knowledge.required for label in edge):
         if model.schema.number(label, "required") is None:
             raise ValueError(f"{label!r} is constant, so the table says nothing about its edges. Leave that edge out.")
-    labels = model.schema.labels
-    return overruled(model.structure.knowledge, knowledge.constraints(labels[: model.schema.own]).extended(labels))
+    return overruled(model.structure.knowledge, added)
 
 
 def restructured(model: Model, knowledge: Knowledge) -> Structure:

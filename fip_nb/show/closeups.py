@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_ROWS_READ', 'MOST_DOTS', 'GROUPS', 'BINS', 'DRAWN_ROWS', 'DOSES', 'Relation', 'relation', 'relation_chart',
-           'histograms', 'variable_fit', 'Frame', 'frames']
+           'histograms', 'variable_fit', 'Frame', 'why_no_frames', 'frames']
 
 # %% ../../nbs/api/show/14_closeups.ipynb #e65197b4
 import warnings
@@ -14,11 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..effects.identify import check_moves
 from ..effects.question import held_values
 from .charts import Axis, Chart
 from .query import Query, cells_of, rounded
 from ..table import Column, TableWarning
-from ..table.doing import draw
+from ..table.doing import check_identified, draw
 from ..table.model import Model
 from ..table.sample import thinned
 
@@ -144,7 +145,18 @@ class Frame(NamedTuple):
     chart: Chart
 
 
+def why_no_frames(model: Model, query: Query) -> str:
+    try:
+        check_moves(model.structure, query.question(model))
+        check_identified(model, {query.treatment: query.values[0]})
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
 def frames(model: Model, query: Query) -> list[Frame]:
+    if why_no_frames(model, query):
+        return []
     if not (doses := held_values(model, query.treatment, "treatment")):
         cells = cells_of(model, query.treatment)
         low, high = np.quantile(cells, [0.02, 0.98])
@@ -153,8 +165,9 @@ def frames(model: Model, query: Query) -> list[Frame]:
         doses = [dose for dose in doses if cells.min() <= dose <= cells.max()] or [*query.values]
     outcome = query.ends(model)[1]
     column = model.schema.variables[outcome]
-    drawn = [_drawn(model, outcome, {query.treatment: dose}) for dose in doses]
-    charts = histograms(column, _drawn(model, outcome, None), drawn, {"seen": "left alone", "drawn": "set"})
+    arms = [None, *({query.treatment: dose} for dose in doses)]
+    base, *drawn = (np.minimum(_drawn(model, outcome, arm), query.horizon or np.inf) for arm in arms)
+    charts = histograms(column, base, drawn, {"seen": "left alone", "drawn": "set"})
     return [
         Frame(dose, None if column.levels else each.mean(), chart) for dose, each, chart in zip(doses, drawn, charts)
     ]

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from .layout import lay_out
+from ..explain.own import among_own, own_labels
+from .layout import HIDDEN, Layout, lay_out, with_hidden_causes
 from .pages import figure, percent, shortened
 from ..table.model import Model
 from ..table.seeing import labelled_graph
@@ -23,9 +24,9 @@ from ..table.structure import DOUBTFUL
 
 # %% ../../nbs/api/show/12_diagram.ipynb #7fc0971e
 def numbered_graph(model: Model) -> nx.DiGraph:
-    """The graph of the columns that vary, each with its "label"."""
-    labels = [column.label for column in model.schema.variables]
-    graph = nx.DiGraph()
+    """The graph of the user's columns that vary, each with its "label", and the pairs that are "confounded"."""
+    labels = own_labels(model.schema)
+    graph = nx.DiGraph(confounded=among_own(model.schema, model.structure.known.confounded).triu().nonzero().tolist())
     graph.add_nodes_from((number, {"label": label}) for number, label in enumerate(labels))
     for cause, effect, facts in labelled_graph(model).edges(data=True):
         graph.add_edge(labels.index(cause), labels.index(effect), **facts)
@@ -43,10 +44,10 @@ def focus(graph: nx.DiGraph, ends: Sequence[int], centre: int | None = None) -> 
         around = nx.ancestors(nx.restricted_view(graph, ends[:1], []), ends[1])
         rank |= dict.fromkeys(first | last, 1)
         rank |= dict.fromkeys(first & around | nx.descendants(graph, ends[0]) & last, 2)
-    chosen = list(ends)
+    chosen = list({*ends}.union(*(pair for pair in graph.graph.get("confounded", ()) if {*pair} & {*ends})))
     if centre is not None:
         rank |= dict.fromkeys(nx.all_neighbors(graph, centre), 3)
-        chosen += [centre] * (centre not in ends)
+        chosen += [centre] * (centre not in chosen)
     links = graph.to_undirected(as_view=True)
 
     def merit(node: int) -> tuple[bool, int, float, int]:
@@ -62,7 +63,7 @@ HEAD = 6.0  # An arrowhead's length, in points.
 
 
 class Arrow(NamedTuple):
-    ends: tuple[int, int]
+    ends: tuple[int | None, ...]
     path: str
     head: str
     width: float
@@ -70,7 +71,7 @@ class Arrow(NamedTuple):
     title: str
 
 
-def arrow_of(ends: tuple[int, int], points: np.ndarray, facts: Mapping[str, Any], name: str) -> Arrow:
+def arrow_of(ends: tuple[int | None, ...], points: np.ndarray, facts: Mapping[str, Any], name: str) -> Arrow:
     """The arrow along the `points` of a layout. An edge that the model lacks has no `facts`."""
     back = points[-1] + [HEAD * np.sign(points[0, 0] - points[-1, 0]), 0]
     width = float(np.interp(math.log10(max(facts.get("score", 0.3), 0.03)), [-1.5, 1], [0.7, 3.2]))
@@ -91,7 +92,7 @@ MARGIN = 8.0
 
 
 class Box(NamedTuple):
-    number: int
+    number: int | None
     label: Hashable
     text: str
     role: str
@@ -106,28 +107,36 @@ class Diagram(NamedTuple):
     left_out: int
 
 
+def _view(layout: Layout) -> list[float]:
+    corners = [
+        np.add(at, np.multiply(side, layout.sizes[k])) for k, at in layout.centres.items() for side in (-0.5, 0.5)
+    ]
+    every = np.vstack([*corners, *layout.paths.values()])
+    return np.concatenate([every.min(axis=0) - MARGIN, np.ptp(every, axis=0) + 2 * MARGIN]).round(1).tolist()
+
+
 def diagram(graph: nx.DiGraph, shown: Collection[int], roles: Mapping[int, str], cycle: Sequence[int] = ()) -> Diagram:
     """The nodes `shown` and their edges. `cycle` is a path of the graph, to be closed by an edge that it lacks."""
-    nodes = sorted({*shown, *cycle})
+    nodes = sorted({*shown, *cycle, *(node for node, role in roles.items() if role != "adjusted")})
     labels = [graph.nodes[node]["label"] for node in nodes]
+    pairs = [[*map(nodes.index, pair)] for pair in graph.graph.get("confounded", ()) if {*pair} <= {*nodes}]
     part = nx.relabel_nodes(graph.subgraph(nodes), {node: place for place, node in enumerate(nodes)})
     closing = [(nodes.index(cycle[-1]), nodes.index(cycle[0]))] if cycle else []
     part.remove_edges_from([edge[::-1] for edge in closing])  # It is the edge that was to be reversed.
-    texts = [shortened(label) for label in labels]
+    named: list[tuple[int | None, Hashable, str, str]] = [
+        *((node, label, shortened(label), roles.get(node, "")) for node, label in zip(nodes, labels)),
+        *((None, f"a hidden cause of {labels[i]} and {labels[j]}", HIDDEN, "unseen") for i, j in pairs),
+    ]
     with warnings.catch_warnings():  # The browser has the glyphs that matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        layout = lay_out(texts, part, closing, False)
+        layout = lay_out([text for _, _, text, _ in named], with_hidden_causes(part, pairs), closing, False)
+    boxes = [Box(*each, layout.centres[place], layout.sizes[place]) for place, each in enumerate(named)]
+    around = set[object](pairwise([*cycle, *cycle[:1]]))
     arrows = []
-    for (i, j), points in layout.paths.items():
-        arrow = arrow_of((nodes[i], nodes[j]), points, part.edges.get((i, j), {}), f"{labels[i]} → {labels[j]}")
-        if arrow.ends in pairwise([*cycle, *cycle[:1]]):
-            arrow.styles.append("cycle")
+    for edge, points in layout.paths.items():
+        cause, effect = (boxes[place] for place in edge)
+        name = f"{'a hidden cause' if cause.number is None else cause.label} → {effect.label}"
+        arrow = arrow_of((cause.number, effect.number), points, part.edges.get(edge, {}), name)
+        arrow.styles.extend(["unseen"] * (cause.number is None) + ["cycle"] * (arrow.ends in around))
         arrows.append(arrow)
-    places = sorted(layout.centres, key=layout.centres.__getitem__)
-    boxes = [
-        Box(nodes[k], labels[k], texts[k], roles.get(nodes[k], ""), layout.centres[k], layout.sizes[k]) for k in places
-    ]
-    corners = [np.add(box.centre, np.multiply(side, box.size)) for box in boxes for side in (-0.5, 0.5)]
-    every = np.vstack([*corners, *layout.paths.values()])
-    view = np.concatenate([every.min(axis=0) - MARGIN, np.ptp(every, axis=0) + 2 * MARGIN])
-    return Diagram(boxes, arrows, view.round(1).tolist(), len(graph) - len(nodes))
+    return Diagram(sorted(boxes, key=lambda box: box.centre), arrows, _view(layout), len(graph) - len(nodes))

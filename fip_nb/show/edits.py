@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
+from ..explain.own import among_own
 from ..explain.revision import restructured, revised
 from .query import check_varies
 from ..table.knowledge import Knowledge
@@ -26,6 +27,8 @@ class Edit(NamedTuple):
     effect: Hashable
 
     def __str__(self) -> str:
+        if self.kind == "confounded":
+            return f"a hidden cause of {self.cause} and {self.effect}"
         return f"{'no ' * (self.kind == 'forbidden')}{self.cause} → {self.effect}"
 
     def overrules(self, other: "Edit") -> bool:
@@ -54,11 +57,14 @@ def check_pair(model: Model, edit: Edit) -> None:
         raise ValueError("Choose two different columns.")
     check_varies(model, edit.cause, "cause")
     check_varies(model, edit.effect, "effect")
+    pair = tuple(model.schema.position(label, "edge") for label in (edit.cause, edit.effect))
+    if edit.kind == "confounded" and model.structure.knowledge.confounded[pair]:
+        raise ValueError(f"You have already said that: {edit}.")
 
 
 def check_acyclic(model: Model, edit: Edit) -> None:
     cause, effect = (model.schema.number(label, "edge") for label in (edit.cause, edit.effect))
-    graph = nx.DiGraph(model.structure.graph.numpy())
+    graph = nx.DiGraph(among_own(model.schema, model.structure.graph).numpy())
     graph.remove_edges_from([(effect, cause)])
     if edit.kind == "required" and nx.has_path(graph, effect, cause):
         path = nx.shortest_path(graph, effect, cause)
@@ -105,8 +111,7 @@ class History:
 def side_effects(before: Model, step: Step) -> str:
     """The edges that came and went in `step`, other than the one that it names."""
     edit = step.edits[-1]
-    old = before.structure.graph
-    new = step.model.structure.graph
+    old, new = (among_own(each.schema, each.structure.graph) for each in (before, step.model))
     sentences = []
     for verb, changed in {"added": new & ~old, "dropped": old & ~new}.items():
         edges = [before.schema.labels_of(edge) for edge in changed.nonzero().tolist()]

@@ -18,15 +18,16 @@ import traitlets
 from IPython.display import display
 
 from ..effects.answers import Precision
+from ..explain.own import own_labels
 from ..runtime.arguments import plain_torch
 from .edits import Cycle, Edit, History, Step, check_acyclic, check_pair, knowledge_of, side_effects
 from .pages import asset
 from .panel import View, code_of, panel, remembered
-from .query import Query, check_varies, has_own_answer, reply
+from .query import Query, check_varies, has_own_answer, has_slow_interval, reply
 from ..table.knowledge import Knowledge
 from ..table.model import Model
 
-# %% ../../nbs/api/show/18_explorer.ipynb #1572c4c7
+# %% ../../nbs/api/show/18_explorer.ipynb #f75415f6
 class _State(anywidget.AnyWidget):
     _esm = asset("explorer.js")
     _css = asset("shared.css") + asset("explorer.css")
@@ -63,18 +64,24 @@ class _State(anywidget.AnyWidget):
                 finally:
                     self.busy = False
 
-    def _ask(self, treatment: Hashable | None, outcome: Hashable | None, values: Any = None) -> None:
+    def _ask(
+        self, treatment: Hashable | None, outcome: Hashable | None, values: Any = None, horizon: Any = None
+    ) -> None:
         model = self._now.model
         check_varies(model, treatment, "treatment")
         check_varies(model, outcome, "outcome")
         is_whole = treatment is not None and outcome is not None
-        if values is not None and not is_whole:
-            raise ValueError("`values` needs a `treatment` and an `outcome`.")
-        query = Query.of(model, treatment, outcome, values, self._level) if is_whole else None
+        if not is_whole and (values is not None or horizon is not None):
+            raise ValueError(f"`{'horizon' if values is None else 'values'}` needs a `treatment` and an `outcome`.")
+        query = Query.of(model, treatment, outcome, values, self._level, horizon) if is_whole else None
         self._view = replace(self._view, treatment=treatment, outcome=outcome, query=query)
 
+# %% ../../nbs/api/show/18_explorer.ipynb #45c96495
+class _Revising(_State):
     def _preview(self, step: Step) -> None:
-        if self._view.query and has_own_answer(step.model, self._view.query):
+        if (query := self._view.query) and has_own_answer(step.model, query):
+            if has_slow_interval(step.model, query):
+                self.html = panel(self._history.steps, self._view, step, reply(step.model, query, has_interval=False))
             self.html = panel(self._history.steps, self._view, step)
 
     def _edit(self, edit: Edit, may_turn_others: bool = False) -> None:
@@ -87,12 +94,14 @@ class _State(anywidget.AnyWidget):
             message = f"Now assuming {edit}. {side_effects(before, self._now)}"
             self._view = replace(self._view, message=message, selected=())
 
-# %% ../../nbs/api/show/18_explorer.ipynb #0a1520b1
-class _Editing(_State):
-    def ask(self, treatment: Hashable | None, outcome: Hashable | None, *, values: Any = None) -> None:
+# %% ../../nbs/api/show/18_explorer.ipynb #57c72932
+class _Editing(_Revising):
+    def ask(
+        self, treatment: Hashable | None, outcome: Hashable | None, *, values: Any = None, horizon: float | None = None
+    ) -> None:
         """Change the question. The edits stay, and each of their answers is worked out anew."""
         with self._working():
-            self._ask(treatment, outcome, values)
+            self._ask(treatment, outcome, values, horizon)
 
     def require(self, cause: Hashable, effect: Hashable) -> None:
         """Say that the graph has this edge."""
@@ -106,6 +115,10 @@ class _Editing(_State):
         """Say that the edge from `cause` to `effect` points the other way."""
         self._edit(Edit("required", effect, cause))
 
+    def confound(self, first: Hashable, second: Hashable) -> None:
+        """Say that these two share a cause which is not in the table."""
+        self._edit(Edit("confounded", first, second))
+
     def answer(self, cause: Hashable, effect: Hashable) -> None:
         """Settle a doubt: require this edge, and turn the least sure of any edges that would close a cycle with it."""
         self._edit(Edit("required", cause, effect), may_turn_others=True)
@@ -117,6 +130,8 @@ class _Editing(_State):
             self._history.undo()
             self._view = replace(self._view, message=f"Took back {name}.")
 
+# %% ../../nbs/api/show/18_explorer.ipynb #3446cb9c
+class _Results(_Editing):
     @property
     def knowledge(self) -> Knowledge:
         """The edits in force, without what was known at the fit."""
@@ -143,11 +158,11 @@ class _Editing(_State):
         ]
         return pd.DataFrame(lines, columns=["step", "value", "line", "effect", "lower", "upper"])
 
-# %% ../../nbs/api/show/18_explorer.ipynb #ad7248c0
+# %% ../../nbs/api/show/18_explorer.ipynb #e38e6f91
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-class Explorer(_Editing):
+class Explorer(_Results):
     """A model's graph and one effect, which follows as the graph is edited."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -169,10 +184,12 @@ class Explorer(_Editing):
 
     def act(self, action: str, *columns: int | None) -> None:
         """Do what the control `action` does, with the columns of these numbers among those that vary."""
-        labels = [None if number is None else self._now.model.schema.variables[number].label for number in columns]
+        if action == "stop" and (query := self._view.query):
+            return self.ask(query.treatment, query.outcome, values=query.values, horizon=columns[0])
+        labels = [None if number is None else own_labels(self._now.model.schema)[number] for number in columns]
         if action == "ask" and columns[0] == columns[1] is not None:  # To choose the other's column is to swap them.
             self.ask(self._view.outcome, self._view.treatment)
-        elif action in ("ask", "require", "forbid", "reverse", "answer", "undo"):
+        elif action in ("ask", "require", "forbid", "reverse", "confound", "answer", "undo"):
             getattr(self, action)(*labels)
         elif action == "select":
             self._show(selected=columns)

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/api/show/01_layout.ipynb #fa71646e
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -164,3 +164,13 @@ def _shelve(sizes: dict[int, tuple[float, float]], top: float, width: float) -> 
         centres[node] = (left + box_width / 2, top + pitch / 2)
         left += box_width + 8
     return centres
+
+# %% ../../nbs/api/show/01_layout.ipynb #2f409d10
+HIDDEN = "?"  # Its text.
+
+
+def with_hidden_causes(graph: nx.DiGraph, pairs: Iterable[Sequence[int]]) -> nx.DiGraph:
+    """`graph`, whose nodes are 0, 1 and so on, with a further node above each of the `pairs`."""
+    wider = nx.DiGraph(graph)
+    wider.add_edges_from((node, end) for node, pair in enumerate(pairs, len(graph)) for end in pair)
+    return wider

@@ -11,15 +11,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..explain.equations import equations
+from ..explain.own import hidden_partners, own_labels
 from .charts import Axis
-from .closeups import frames, relation_chart, variable_fit
+from .closeups import frames, relation_chart, variable_fit, why_no_frames
 from .diagram import diagram, focus, numbered_graph
 from .edits import Step, knowledge_of
 from .pages import render
-from .pressing import pressing
+from .pressing import pressing, ways_out
 from .query import Query, Reply, reply
 from .recipe import effect_code, revision_code
 from .summary import describe_columns
+from ..table.design import Design
 from ..table.model import Model
 
 # %% ../../nbs/api/show/17_panel.ipynb #8ab59e25
@@ -44,7 +46,7 @@ def remembered(task: Callable[..., Any], model: Model, *arguments: Hashable) -> 
         model.cache[key] = task(model, *arguments)
     return model.cache[key]
 
-# %% ../../nbs/api/show/17_panel.ipynb #39ed8c0c
+# %% ../../nbs/api/show/17_panel.ipynb #54f6da3c
 def selection(model: Model, selected: tuple[int, ...]) -> dict[str, Any]:
     if len(selected) == 1:
         [label] = model.schema.labels_of(selected)
@@ -52,12 +54,16 @@ def selection(model: Model, selected: tuple[int, ...]) -> dict[str, Any]:
         facts = describe_columns(model).iloc[model.schema.varying[selected[0]]].to_dict()
         return facts | {"equation": equations(model)[label], "explained": explained, "chart": chart}
     if facts := numbered_graph(model).edges.get(selected) if selected else None:
-        return facts | {"chart": remembered(relation_chart, model, *selected)}
+        return facts | {
+            "chart": remembered(relation_chart, model, *selected),
+            "partners": hidden_partners(model, selected[1]),
+        }
     return {}
 
-# %% ../../nbs/api/show/17_panel.ipynb #9fcf3ef0
-def answers(steps: Sequence[Step], query: Query) -> dict[str, Any]:
-    replies: list[Reply] = [remembered(reply, step.model, query) for step in steps]
+# %% ../../nbs/api/show/17_panel.ipynb #fe3d81bd
+def answers(steps: Sequence[Step], query: Query, early: Reply | None = None) -> dict[str, Any]:
+    replies: list[Reply] = [remembered(reply, step.model, query) for step in steps[:-1]]
+    replies.append(early or remembered(reply, steps[-1].model, query))
     figures = [each[2:] for one in replies for each in one.effects]
     return {"replies": replies, "axis": Axis.around(0, *figures), "roles": replies[-1].roles(steps[-1].model, query)}
 
@@ -72,8 +78,10 @@ def code_of(step: Step, query: Query | None) -> str:
     ]
     return "\n".join([*lines, *(effect_code("revised", query) if query else [])])
 
-
-def panel(steps: Sequence[Step], view: View, pending: Step | None = None, key: str | None = None) -> str:
+# %% ../../nbs/api/show/17_panel.ipynb #9f5e4865
+def panel(
+    steps: Sequence[Step], view: View, pending: Step | None = None, early: Reply | None = None, key: str | None = None
+) -> str:
     """The HTML of the last of `steps`. The answer of a `pending` step is shown already, and the rest of it is not.
 
     With a `key`, it is the still picture of the widget that has that key.
@@ -84,7 +92,10 @@ def panel(steps: Sequence[Step], view: View, pending: Step | None = None, key: s
     listed = [*steps, pending] if pending else steps
     parts: dict[str, Any] = {"roles": {}}
     if query := view.query:
-        parts = answers(listed, query) | {"frames": remembered(frames, model, query) if is_live else []}
+        parts = answers(listed, query, early)
+    if query and is_live:
+        parts |= {"frames": remembered(frames, model, query), "why_no_frames": why_no_frames(model, query)}
+        parts["ways_out"] = remembered(ways_out, model, query) if remembered(reply, model, query).refusal else {}
     shown = list(graph) if view.shows_all else focus(graph, query.ends(model) if query else [], view.centre)
     return render(
         "explorer.html" if is_live else "still.html",
@@ -92,7 +103,8 @@ def panel(steps: Sequence[Step], view: View, pending: Step | None = None, key: s
         key=key,
         view=view,
         steps=listed,
-        labels=[column.label for column in model.schema.variables],
+        labels=own_labels(model.schema),
+        censored=dict(Design.of(model.schema.reading).censored),
         diagram=diagram(graph, {*shown, *view.selected}, parts["roles"], view.cycle),
         selection=selection(model, view.selected),
         doubts=remembered(pressing, model, query),

@@ -2,10 +2,10 @@
 
 const PLACE = ["data-action", "data-columns", "name"];
 
-/** The numbers of a control's columns: its own, or those chosen in the menus that it reads. */
+/** The numbers of a control's columns: its own, or those in the fields that it reads. */
 function columnsOf(control, panel) {
   const { columns, reads } = control.dataset;
-  const chosen = (name) => panel.querySelector(`select[name="${name}"]`).value;
+  const chosen = (name) => panel.querySelector(`[name="${name}"]`).value;
   const texts = reads ? reads.split(",").map(chosen) : columns.split(",").filter(Boolean);
   return texts.map((text) => (text === "" ? null : Number(text)));
 }
@@ -60,8 +60,8 @@ function render({ model, el }) {
     showStatus();
   };
 
-  panel.addEventListener("click", ({ target }) => send(target.closest("[data-action]:not(select)")));
-  panel.addEventListener("change", ({ target }) => send(target.closest("select[data-action]")));
+  panel.addEventListener("click", ({ target }) => send(target.closest("[data-action]:not(select, input)")));
+  panel.addEventListener("change", ({ target }) => send(target.closest(":is(select, input)[data-action]")));
   panel.addEventListener("input", () => showFrame(panel));
   panel.addEventListener("keydown", (event) => {
     if (event.target.matches("g[data-action]") && ["Enter", " "].includes(event.key)) {
