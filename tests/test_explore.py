@@ -448,6 +448,18 @@ def test_in_jupyterlab_by_keyboard(page):
 
 
 @pytest.mark.slow
+def test_in_jupyterlab_a_horizon_is_typed(lab):
+    fit = "table, options = follow_up()\nmodel = FiP(progress=False, names=False, effort=0.1).fit(table, **options)"
+    explore = "model.explore(treatment='drug', outcome='days', horizon=200)"
+    page = lab.run(f"{inspect.getsource(designs)}\nfrom fip_nb import FiP\n{fit}", explore)
+    [first] = effects(page, 1)
+    page.get_by_label("horizon").fill("400")
+    page.keyboard.press("Enter")
+    page.locator(".fip-live h4", has_text="up to 400").wait_for()
+    assert effects(page, 1)[0] > 2 * first
+
+
+@pytest.mark.slow
 def test_in_jupyterlab_the_theme_is_followed_and_a_picture_stays(page):
     def brightness():
         colour = page.locator(".fip-live .fip-box text").first.evaluate("text => getComputedStyle(text).fill")

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
-           'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'inflations', 'dependences', 'wrong_means', 'held_out_fit',
-           'open_directions', 'Checks', 'dependent_noises', 'diagnose']
+           'DECLARED', 'DECLARED_KEY', 'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'inflations', 'dependences',
+           'wrong_means', 'held_out_fit', 'open_directions', 'Checks', 'dependent_noises', 'diagnose']
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
@@ -50,6 +50,10 @@ KEY = {
     "generated against real": f"the Kolmogorov–Smirnov distance. A finding needs {DISTANCE}.",
     "verdict": f"a finding must be significant at {ALARM_RATE:.0%}, over all the tests of its kind. A mean must be "
     f"off by {MEAN_GAP} standard deviations of the noise, or {FINE_MEAN_GAP} if there is little noise.",
+}
+DECLARED = "hidden cause declared"
+DECLARED_KEY = {
+    DECLARED: "its noise is expected to depend on its parents and on earlier noises, so that is no finding."
 }
 
 
@@ -283,12 +287,12 @@ def diagnose(fitted: Model) -> Checks:
     findings = [each for each in findings if {*each.variables} <= {*own}]
     subjects = {kind: "; ".join(each.subject for each in findings if each.kind == kind) for kind in _WORDING}
     verdicts = [
-        "; ".join(dict.fromkeys(f.kind for f in findings if v in f.variables))
-        or ("hidden cause declared" if is_biased else "ok")
+        "; ".join(dict.fromkeys(f.kind for f in findings if v in f.variables)) or (DECLARED if is_biased else "ok")
         for v, is_biased in enumerate(_is_biased(fitted))
     ]
     summary = {"held-out fit": held_out_fit(fitted), **shares, "generated against real": distance, "verdict": verdicts}
     columns = [fitted.columns[variable] for variable in own]
     table = pd.DataFrame(summary).iloc[own].set_axis(pd.Index([each.label for each in columns], tupleize_cols=False))
     sentences = [_WORDING[kind].format(listed) for kind, listed in subjects.items() if listed]
-    return Checks(table, sentences, KEY, columns, *(part[:, own] for part in (x, generated, noise, means)))
+    key = KEY | DECLARED_KEY if DECLARED in verdicts else KEY
+    return Checks(table, sentences, key, columns, *(part[:, own] for part in (x, generated, noise, means)))

@@ -54,8 +54,10 @@ def event_facts(model: Model, query: Query) -> dict[str, Any]:
     facts = {"p_value": events.attrs["p_value"], "left_out": len(events) - len(drawn), "chart": None}
     if drawn.empty:
         return facts
-    across = Axis.around(drawn.index.min() - 0.5, drawn.index.max() + 0.5)
-    across = across._replace(ticks=[tick for tick in across.ticks if tick[0].is_integer()])
+    low, high = drawn.index.min() - 0.5, drawn.index.max() + 0.5
+    across = Axis(
+        low, high, [tick for tick in Axis.around(low, high).ticks if low < tick[0] < high and tick[0].is_integer()]
+    )
     key = {"before": "before the start", "after": "from the start on"}
     up = Axis.around(0, drawn[["effect", "lower", "upper"]])
     chart = Chart(across, up, str(events.index.name), f"gap in {query.outcome}", key)

@@ -52,6 +52,10 @@ def selection(model: Model, selected: tuple[int, ...]) -> dict[str, Any]:
         [label] = model.schema.labels_of(selected)
         explained, chart = remembered(variable_fit, model, *selected)
         facts = describe_columns(model).iloc[model.schema.varying[selected[0]]].to_dict()
+        parents = model.structure.graph[:, selected[0]].tolist()
+        facts["context"] = [
+            each.label for each, reads in zip(model.schema.variables, parents) if reads and each.is_context
+        ]
         return facts | {"equation": equations(model)[label], "explained": explained, "chart": chart}
     if facts := numbered_graph(model).edges.get(selected) if selected else None:
         return facts | {

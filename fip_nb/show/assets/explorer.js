@@ -67,6 +67,9 @@ function render({ model, el }) {
     if (event.target.matches("g[data-action]") && ["Enter", " "].includes(event.key)) {
       event.preventDefault();
       send(event.target);
+    } else if (event.target.matches("input[data-action]") && event.key === "Enter") {
+      event.target.blur(); // This fires the change, which JupyterLab keeps Enter from doing.
+      event.target.focus();
     }
   });
   model.on("change:html", () => redraw(panel, model.get("html")));
