@@ -48,7 +48,7 @@ class OutcomeModel:
         clusters = self.rows.clusters
         # A treatment that whole clusters got has been drawn far fewer times than there are rows.
         worth = self.rows.worth / (design_effect(y, clusters) if first and clusters is not None else 1)
-        return CrossFit(self.x[:, first:], nominal, y, worth, link, not first, deal, once)
+        return CrossFit(self.x[:, first:], nominal, y, worth, link, not first, deal, once, clusters)
 
     def indicators(self, weights: np.ndarray) -> Indicators:
         return Indicators(self.inputs.codes(self.rows.array), weights)

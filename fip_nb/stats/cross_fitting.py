@@ -8,6 +8,7 @@ __all__ = ['FOLDS', 'REPEATS', 'MOST_FITTED', 'LEVEL_ROWS', 'RARE', 'MORE', 'Dea
 # %% ../../nbs/api/stats/08_cross_fitting.ipynb #91655512
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import InitVar, dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,7 @@ class CrossFit:
     treated: bool
     deal: InitVar[Deal]
     once: bool = False  # Whether one deal is enough, because the answer will be averaged with others.
+    clusters: np.ndarray | None = None
 
     def __post_init__(self, deal: Deal) -> None:
         is_choice = self.link is Link.LOGIT
@@ -75,7 +77,10 @@ class CrossFit:
                 rows = to_learn_from(others, levels)
                 x = self.x[rows]
                 weights = self.weights[rows]
-                fits = [regress(x, self.nominal, y[rows], weights, self.link, treated=self.treated) for y in responses]
+                fit = partial(
+                    regress, treated=self.treated, clusters=None if self.clusters is None else self.clusters[rows]
+                )
+                fits = [fit(x, self.nominal, y[rows], weights, self.link) for y in responses]
                 odds = self.y.mean(axis=0) / self.y[rows].mean(axis=0).clip(1 / len(rows))
                 self.folds.append(Fold(own, fits, odds if not self.treated and len(rows) > MOST_FITTED else np.ones(1)))
         self.held_out = self(self.x, np.arange(len(self.x)))

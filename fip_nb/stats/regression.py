@@ -154,7 +154,14 @@ def centred(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def regress(
-    x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, weights: np.ndarray, link: Link, *, treated: bool
+    x: np.ndarray,
+    nominal: Sequence[bool],
+    y: np.ndarray,
+    weights: np.ndarray,
+    link: Link,
+    *,
+    treated: bool,
+    clusters: np.ndarray | None = None,
 ) -> Regression:
     """Regress `y` on `x`, whose first column is the treatment if `treated`."""
     base = lines(x, nominal)
@@ -169,7 +176,8 @@ def regress(
 
     strongest = np.argsort(-(np.abs(ridge.beta) * f.std(axis=0))[1 + len(own) :])
     response, steepness = (y, 1) if link is Link.IDENTITY else working(link, f @ ridge.beta, y)
-    found = find_terms(x, [*nominal, False], response, weights * steepness, own + [rest[k] for k in strongest])
+    known = own + [rest[k] for k in strongest]
+    found = find_terms(x, [*nominal, False], response, weights * steepness, known, clusters)
     crossed = [a + b for a in own for b in rest] if len(own) * len(rest) <= MOST_CROSSED else []
     plain = [(), *base, *crossed]
     if crossed or found:

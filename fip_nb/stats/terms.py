@@ -116,6 +116,15 @@ class Span:
 
     basis: np.ndarray
     residual: np.ndarray
+    clusters: np.ndarray | None = None
+
+    def variance(self, new: np.ndarray) -> float:
+        """That of the residuals' product with a new direction, whatever their spread, and in any clusters."""
+        terms = new * self.residual
+        if self.clusters is None:
+            return terms @ terms
+        sums = np.bincount(self.clusters, terms)[np.bincount(self.clusters) > 0]
+        return max(terms @ terms, sums.var() * len(sums) ** 2 / max(1, len(sums) - 3))
 
     def take(self, pool: np.ndarray, bar: float, costs: np.ndarray) -> Iterator[int]:
         """Absorb the rows of `pool` that pass `bar`, best first, and yield their numbers."""
@@ -130,7 +139,7 @@ class Span:
             new = pool[best] - (self.basis @ pool[best]) @ self.basis
             left[best] = 0
             new /= np.sqrt(new @ new)
-            if (new @ self.residual) ** 2 <= bar * np.square(new * self.residual).sum():
+            if (new @ self.residual) ** 2 <= bar * self.variance(new):
                 misses += 1
                 continue
             self.basis = np.vstack([self.basis, new])
@@ -172,14 +181,19 @@ def _costs(terms: Sequence[Term], stems: Sequence[Term]) -> np.ndarray:
 
 # %% ../../nbs/api/stats/06_terms.ipynb #af79d1fd
 def find_terms(
-    x: np.ndarray, nominal: Sequence[bool], y: np.ndarray, weights: np.ndarray, known: list[Term]
+    x: np.ndarray,
+    nominal: Sequence[bool],
+    y: np.ndarray,
+    weights: np.ndarray,
+    known: list[Term],
+    clusters: np.ndarray | None = None,
 ) -> list[Term]:
     """The terms to add to `known`, whose most promising come first, in a weighted regression of `y` on `x`."""
     root = np.sqrt(weights)
     found = list[Term]()
     spent = set[tuple[Term, int]]()
     basis = span_of(evaluate([(), *known], x) * root[:, None]).T
-    span = Span(basis, y * root - (basis @ (y * root)) @ basis)
+    span = Span(basis, y * root - (basis @ (y * root)) @ basis, clusters)
     summaries = [summary(*pair) for pair in zip(x.T, nominal)]
     bar = BAR + 2 * np.log(x.shape[1])
     candidates = lru_cache(2 * PAIRS)(lambda column: factors(x, column, nominal[column]))
