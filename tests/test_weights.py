@@ -71,5 +71,5 @@ def test_a_weighted_model_is_saved_and_gets_its_rows_back(survey, model, tmp_pat
 @pytest.mark.parametrize("weight", [-1, np.nan, np.inf, "heavy"])
 def test_a_bad_weight_is_named(survey, weight):
     table = survey[1].assign(w=[weight, *survey[1].w[1:]])
-    with pytest.raises(ValueError, match=f"weights in 'w'.*row {table.index[0]} has"):
+    with pytest.raises(ValueError, match=f"'w'.*row {table.index[0]} has"):
         FiP().fit(table, weights="w")

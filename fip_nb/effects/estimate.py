@@ -108,16 +108,15 @@ class Spread(Terms):
 class Estimate(Spread):
     def bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         variance = sum(self.variances)
-        terms = self.summed(self.influence)
         squared = student.ppf((1 + level) / 2, self.freedom) ** 2
         if self.denominator is None:
-            third = (terms**2 * terms).sum(axis=0) + (self.weights**2 * self.weights * self.unseen).sum(axis=0)
+            third = (self.influence**2 * self.influence + self.weights**2 * self.weights * self.unseen).sum(axis=0)
             lean = squared * third / (variance + TINY) / 2
             leans = (-lean).clip(0), lean.clip(0)
             room = np.ones(1)
         else:
             shaky = self.summed(self.denominator)
-            lean = squared * (terms * shaky).sum(axis=0)
+            lean = squared * (self.summed(self.influence) * shaky).sum(axis=0)
             leans = lean, -lean
             room = 1 - squared * np.square(shaky).sum(axis=0)
         is_open = self.is_open | (room <= 0)
