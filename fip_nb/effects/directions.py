@@ -175,7 +175,7 @@ def open_directions(sample: Sample, structure: Structure, question: Question, es
         if is_exposed(structure, question) or not (other := identify(sample, structure, question)).stages:
             return Doubts([], [])
         return Doubts([other, *_other_sides(rows, structure, question, other).rivals], [])
-    if not estimand.stages:
+    if not estimand.stages or estimand.via:  # These find no effect if the outcome comes first.
         return Doubts([], [])
     # What precedes a treatment that an experiment set is no longer in question.
     is_adjusted = estimand.method in (ADJUSTED, WITHIN, STAGGERED) and not is_exposed(structure, question)

@@ -98,9 +98,7 @@ class Spread(Terms):
     @property
     def freedom(self) -> np.ndarray:
         squares = np.square(self.summed(np.abs(self.weights)))
-        rows = (squares.sum(axis=0) ** 2 / (np.square(squares).sum(axis=0) + TINY) - (self.clusters is not None)).clip(
-            1
-        )
+        rows = (squares.sum(axis=0) ** 2 / (np.square(squares).sum(axis=0) + TINY)).clip(1)
         within, between = (part / (sum(self.variances) + TINY) for part in self.variances)
         return 1 / (within**2 / rows + between**2 / max(1, len(self.between)) + 1e-9)
 

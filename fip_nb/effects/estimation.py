@@ -237,7 +237,7 @@ def from_complete(sample: Sample, question: Question, estimand: Estimand, seed: 
         means = natural_means(sample.observed, question)
         clusters = sample.observed.clusters if question.rows is None else None
         return Answer(replace(means, clusters=clusters), estimand, len(sample.observed))
-    sample, notes = with_suspected_clusters(sample, question, estimand.stages[0])
+    sample, notes = with_suspected_clusters(sample, question, estimand)
     if estimand.method not in (ADJUSTED, RANDOMISED):
         found = _by_least_squares(sample.in_batches(*estimand.batches), question, estimand, seed)
     elif adjusted := by_adjustment(sample, question, estimand, seed):

@@ -7,9 +7,10 @@ __all__ = ['FEWEST_TREATED', 'TESTED_LEADS', 'MOST_LEADS', 'Timing', 'mean_gap',
 
 # %% ../../nbs/api/effects/23_staggered.ipynb #a92ae276
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from .estimate import Estimate
 from .identify import Stage
@@ -37,14 +38,18 @@ class Timing:
         codes, features = panel_parts(rows, stage)
         unit, period = codes.T
         first = np.full(unit.max() + 1, np.inf)
-        np.minimum.at(first, unit, np.where(rows.array[:, stage.treatment] == treated, period, np.inf))
+        np.minimum.at(first, unit, np.where(rows.seen[:, stage.treatment].numpy() == treated, period, np.inf))
+        is_seen = ~rows.seen[:, [stage.treatment, question.outcome]].isnan().any(dim=1)
+        rows = replace(rows, weights=torch.from_numpy(rows.worth) * is_seen)
         return cls(
             rows, question.column.response(rows.array[:, question.outcome]), codes, features, period - first[unit]
         )
 
     def predictable(self, start: int = 0) -> np.ndarray:
         """The rows whose unit and period are both among those before `start`."""
-        return np.all([np.bincount(codes, self.since < start)[codes] > 0 for codes in self.codes.T], axis=0)
+        is_seen = self.rows.worth > 0
+        is_met = [np.bincount(codes, is_seen & (self.since < start))[codes] > 0 for codes in self.codes.T]
+        return np.all([is_seen, *is_met], axis=0)
 
 # %% ../../nbs/api/effects/23_staggered.ipynb #9307bdd1
 FEWEST_TREATED = 5  # Clusters. With fewer, their own spread would leave under four degrees of freedom.
@@ -86,7 +91,7 @@ def staggered_means(rows: Sample, stage: Stage, question: Question, treated: flo
     timing = Timing.of(rows, stage, question, treated)
     is_asked = (timing.since >= 0) & timing.predictable()
     [label] = question.schema.labels_of([stage.treatment])
-    doses = doses_under(rows, stage.treatment, question.arms)[timing.since >= 0]
+    doses = doses_under(rows, stage.treatment, question.arms)[is_asked]
     if not is_asked.any():
         raise ValueError(f"No row with {label!r} has both an untreated past and an untreated unit to be compared with.")
     if np.ptp(doses, axis=0).any() or not np.isin(doses[0].round(9), rows.array[:, stage.treatment].round(9)).all():
@@ -95,9 +100,9 @@ def staggered_means(rows: Sample, stage: Stage, question: Question, treated: flo
     mean = shares.T @ timing.y
     own = Estimate.of(mean, (shares * (timing.y - mean))[:, None], shares)
     matrix = np.column_stack([np.ones(len(question.arms)), -1.0 * ~np.isclose(doses[0], treated)])
-    left_out = int((timing.since >= 0).sum() - is_asked.sum())
+    left_out = int(((timing.since >= 0) & (timing.rows.worth > 0)).sum() - is_asked.sum())
     note = (
-        f"{left_out:,} of the {len(doses):,} rows with {label!r} have no untreated past, or no untreated unit in their "
+        f"{left_out:,} rows with {label!r} have no untreated past, or no untreated unit in their "
         "period. The answer is about the others."
     )
     return Estimate.joined([own, mean_gap(timing, is_asked)], -2).combined(matrix), [note] * bool(left_out)

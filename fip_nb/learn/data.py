@@ -23,6 +23,7 @@ from ..scm.support import Continuum, Grid, Support
 from ..scm.terms import Term
 from ..stats.linear import independent, triangular_factor
 from ..table.column import Column
+from ..table.design import Design
 from ..table.sample import Sample
 
 # %% ../../nbs/api/learn/01_data.ipynb #295bf8de
@@ -121,6 +122,7 @@ class Columns:
     counts: Tensor | None = None
     filled: Tensor | None = None
     cluster: Tensor | None = None
+    sequence: Tensor | None = None  # The rows' places in the user's table, if neighbours there proved alike.
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
     cache: dict = field(default_factory=dict, init=False, repr=False)
 
@@ -133,7 +135,7 @@ class Columns:
 
     def take(self, rows: Tensor | slice) -> Self:
         """These rows, laid out column by column, which is how they are read."""
-        facts = {"counts": self.counts, "filled": self.filled, "cluster": self.cluster}
+        facts = {"counts": self.counts, "filled": self.filled, "cluster": self.cluster, "sequence": self.sequence}
         taken: dict[str, Any] = {name: fact[rows] for name, fact in facts.items() if fact is not None}
         places = torch.arange(len(self)) if isinstance(self.rows, slice) else self.rows
         return replace(self, x=self.x.T[:, rows].contiguous().T, rows=places[rows], **taken)
@@ -146,7 +148,9 @@ class Columns:
         filled = torch.stack(drawn).any(dim=0)[:, order] if drawn else None
         counts = None if rows.counts is None else rows.counts[:, order]
         domains = [domain_of(rows.columns[j]) for j in order]
-        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled, rows.cluster)
+        is_declared = rows.cluster is None or Design.of(rows.schema.reading).ties_rows
+        ties = (rows.cluster, None) if is_declared else (None, rows.places)
+        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled, *ties)
 
     def counting(self, variable: int) -> Self:
         """The rows that count for `variable`."""

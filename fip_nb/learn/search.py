@@ -22,7 +22,7 @@ from torch.nn.functional import one_hot
 from .data import Data, Numbers
 from .smoother import Tuning, smoother, tune, views
 from ..runtime.jobs import shared_out
-from ..stats.clusters import slope_inflation
+from ..stats.clusters import serial_inflation, slope_inflation
 from fip_nb.stats.independence import (
     Dependence,
     Residual,
@@ -151,11 +151,15 @@ def examine(data: Data, left: Leftover, fit: Smoother, candidates: Sequence[int]
 def inflation(data: Data, variable: int) -> Tensor:
     """That factor, for each possible parent of `variable`."""
     factors = torch.ones(len(data.domains), dtype=torch.float64)
-    if data.cluster is not None and variable:
+    if variable and (data.cluster is not None or data.sequence is not None):
         own = data.ranges[variable]
         x = data.inputs.cpu().numpy()
-        clusters = data.cluster.unique(return_inverse=True)[1].numpy()
-        by_slot = slope_inflation(x[:, : own.start], x[:, own], clusters, edge_rate(len(factors)))
+        if data.cluster is not None:
+            clusters = data.cluster.unique(return_inverse=True)[1].numpy()
+            by_slot = slope_inflation(x[:, : own.start], x[:, own], clusters, edge_rate(len(factors)))
+        elif data.sequence is not None:
+            x = x[data.sequence.argsort()]
+            by_slot = serial_inflation(x[:, : own.start], x[:, own])
         factors.scatter_reduce_(0, data.owner[: own.start], torch.from_numpy(by_slot), "amax")
     if data.filled is None:
         return factors

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ORDERED_ROWS', 'LOOSENED_SHARE', 'as_numbers', 'table_of', 'categories_of', 'labels_odds', 'with_evidence',
-           'find_order', 'tempered']
+           'shared_noise', 'find_order', 'tempered']
 
 # %% ../../nbs/api/order/14_ordering.ipynb #39940c61
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ from .oracle import CHUNK_ROWS, MOST_CHUNKS, Oracle, score_levels
 from .undecidable import along_paths, tempered_odds
 from ..runtime import devices, seeds
 from ..stats.basis import standardize
+from ..stats.clusters import pair_inflation
 from ..table import Column
+from ..table.design import Design
 from ..table.knowledge import Constraints
 from ..table.sample import OBSERVED, Sample
 from ..table.settings import Settings
@@ -68,6 +70,15 @@ def with_evidence(structure: Structure, evidence: Evidence) -> Structure:
     return replace(structure, evidence=evidence, precedence=precedence)
 
 
+def shared_noise(sample: Sample) -> Tensor | float:
+    """For each pair, how much noisier its statistics are for the rows' being in clusters. It divides their log odds."""
+    design = Design.of(sample.schema.reading)
+    rows = sample.training
+    if design.cluster is None or design.is_panel or rows.clusters is None:
+        return 1.0
+    return torch.from_numpy(pair_inflation(rows.array, rows.clusters)).sqrt()
+
+
 def find_order(sample: Sample, structure: Structure, known: Constraints, settings: Settings) -> Structure:
     """`structure` with the order that the observations suggest, within what is `known`."""
     if known.settle_the_order:
@@ -87,7 +98,7 @@ def find_order(sample: Sample, structure: Structure, known: Constraints, setting
         given = categories_of(sample)[sorting], known.select(sorting).before, labels[sorting][:, sorting]
         found = ordering(oracle, table, *given, weights, bar.update)
     back = sorting.argsort()
-    numbers = summed(found.sources, weights | {"labels": 0})[back][:, back]
+    numbers = summed(found.sources, weights | {"labels": 0})[back][:, back] / shared_noise(sample)
     evidence = Evidence(numbers, weights["labels"] * labels, torch.zeros_like(numbers))
     ordered = replace(structure, order=sorting[found.order].tolist(), confidence=found.confidence[back])
     return with_evidence(ordered, evidence)
