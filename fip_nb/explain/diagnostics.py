@@ -10,6 +10,7 @@ __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -271,7 +272,9 @@ def diagnose(fitted: Model) -> Checks:
         [family.normal_score(parameters, v, generator) for family, parameters, v in conditionals], dim=1
     )
     means = torch.stack([family.mean(parameters) for family, parameters, _ in conditionals], dim=1)
-    generated = scm.sample(CHECKED_ROWS, {}, generator)
+    lent = x[torch.arange(CHECKED_ROWS) % len(x)]
+    context = {v: partial(lambda cells, _: cells, lent[:, v]) for v in range(x.shape[1]) if v not in own}
+    generated = scm.sample(CHECKED_ROWS, context, generator)
     distance, chance = ks_2samp(x.numpy().round(9), generated.numpy().round(9), method="asymp")[:2]
     chance **= 1 / inflations(x, rows.clusters).numpy()
     differing = np.flatnonzero((distance > DISTANCE) & (chance < ALARM_RATE / len(own))).tolist()

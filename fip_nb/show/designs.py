@@ -37,7 +37,8 @@ def design_facts(model: Model, query: Query | None, found: Reply | None) -> dict
     if query and found and found.effects and rows.cluster is None:
         counts["groups"] = _count(answer(model, query.question(model))[0].means.clusters)
     marks = {} if rows.censored is None else dict(zip(own_labels(model.schema), rows.censored.sum(dim=0).tolist()))
-    return vars(design) | counts | {"censored": [(time, flag, marks[time]) for time, flag in design.censored]}
+    kinds = {"is_panel": design.is_panel, "is_series": design.time is not None and not design.is_panel}
+    return vars(design) | kinds | counts | {"censored": [(time, flag, marks[time]) for time, flag in design.censored]}
 
 # %% ../../nbs/api/show/21_designs.ipynb #10d86275
 def _crowded(model: Model, query: Query, periods: Iterable[int]) -> list[bool]:

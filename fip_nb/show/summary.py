@@ -58,6 +58,8 @@ def describe_columns(fitted: Model) -> pd.DataFrame:
     varying = fitted.schema.variables
     lines = []
     positions = fitted.positions
+    # Every column of a panel has its baseline. In any other design, which context a column reads is a finding.
+    listed = [j for j in fitted.order if not (varying[j].is_context and Design.of(schema.reading).is_panel)]
     for position, column in enumerate(schema.columns[: schema.own]):
         line: dict[str, Any] = {
             "type": column.kind,
@@ -70,7 +72,7 @@ def describe_columns(fitted: Model) -> pd.DataFrame:
             variable = positions.index(position)
             mechanism = fitted.scm.mechanisms[variable]
             is_parent = fitted.structure.graph[:, fitted.order[variable]]
-            line["parents"] = [varying[j].label for j in fitted.order if is_parent[j] and not varying[j].is_context]
+            line["parents"] = [varying[j].label for j in listed if is_parent[j]]
             line |= {"mechanism": _form(mechanism), "noise": _noise(mechanism)}
         lines.append(line)
     return pd.DataFrame(lines, schema.header[: schema.own])
