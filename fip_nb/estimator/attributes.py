@@ -16,6 +16,7 @@ import torch
 from .fitting import _Fitted
 from ..explain import equations
 from ..show import summary
+from ..show.lagged import lagged_edges
 from ..table import seeing
 from ..table.context import narrowed
 
@@ -61,6 +62,14 @@ class _Attributes(_Fitted):
         return seeing.labelled_graph(self._model)
 
     @property
+    def lagged_edges_(self) -> pd.DataFrame:
+        """A time series' edges across steps, the strongest first: "cause", "effect", "lag" and "score".
+
+        A column's own past is among them. `graph_` has the edges within a step.
+        """
+        return lagged_edges(self._model).drop(columns="slope")
+
+    @property
     def edge_scores_(self) -> pd.DataFrame:
         """The scores of all edges, rejected ones included. The row is the cause."""
         return self._square(self._model.structure.scores)
@@ -72,4 +81,5 @@ class _Attributes(_Fitted):
 
     def equations(self) -> equations.Equations:
         """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""
-        return equations.equations(self._model)
+        written = equations.equations(self._model)
+        return equations.Equations({label: text for label, text in written.items() if label in self.order_})

@@ -16,6 +16,8 @@ from sklearn.exceptions import NotFittedError
 from ..experiments.learner import PoolingLearner
 from ..paper.preset import PaperLearner
 from ..show import summary
+from ..show.lagged import series_html, series_text
+from ..table.design import Design
 from ..table.knowledge import Knowledge
 from ..table.model import Learner, Model
 from ..table.settings import Settings
@@ -44,11 +46,19 @@ class _Fitted(BaseEstimator):
             raise NotFittedError("This FiP is not fitted yet. Call `fit` with a table first.")
         return self._fitted
 
+    @property
+    def _is_series(self) -> bool:
+        return Design.of(self._model.schema.reading).is_series
+
     def __str__(self) -> str:
-        return summary.model_text(self._model) if self.__sklearn_is_fitted__() else repr(self)
+        if not self.__sklearn_is_fitted__():
+            return repr(self)
+        return (series_text if self._is_series else summary.model_text)(self._model)
 
     def _repr_html_(self) -> str:  # type: ignore[override]
-        return summary.model_html(self._model) if self.__sklearn_is_fitted__() else "<p><b>FiP</b>, not fitted yet.</p>"
+        if not self.__sklearn_is_fitted__():
+            return "<p><b>FiP</b>, not fitted yet.</p>"
+        return (series_html if self._is_series else summary.model_html)(self._model)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": self._repr_html_()}
@@ -68,6 +78,8 @@ class _Fitting(_Fitted):
         cluster: Hashable | None = None,
         unit: Hashable | None = None,
         time: Hashable | None = None,
+        lags: int | None = None,
+        seasons: Iterable[int] | None = None,
         censored: Mapping[Any, Hashable] | None = None,
         descriptions: Mapping[Any, str] | None = None,
         column_types: Mapping[Any, str] | None = None,
@@ -102,7 +114,13 @@ class _Fitting(_Fitted):
             The label of a column that groups rows which are alike by chance, or were treated together.
         unit, time
             The labels of a panel's columns, or of levels of its index. What is hidden and steady in a unit, or common
-            to a time, is absorbed, and a unit is a cluster.
+            to a time, is absorbed, and a unit is a cluster. `time` alone makes the table a time series, with one lag.
+        lags
+            How many earlier steps may be causes in a time series. With `unit`, the table holds many series, each with
+            levels of its own. `order`, `graph` and `knowledge` then speak of the edges within a step.
+        seasons
+            The lengths of a time series' seasons, in steps, as in `[12]`. By default dates have the day, the week and
+            the year, and numbers have none. A trend is always allowed for.
         censored
             For each time until an event, its flag, as in `{"days": "died"}`. Where the flag is false, the time is
             only a lower bound. Questions about it take a `horizon`.
@@ -129,7 +147,8 @@ class _Fitting(_Fitted):
         known = {name: list(value) if isinstance(value, Iterator) else value for name, value in known.items()}
         columns = {"descriptions": descriptions, "column_types": column_types, "bounds": bounds, "spread": spread}
         design = {"weights": weights, "cluster": cluster, "unit": unit, "time": time, "censored": censored}
+        steps = {"lags": lags, "seasons": list(seasons) if isinstance(seasons, Iterator) else seasons}
         self._fitted = learner.learn(
-            *learner.read(table, **known, **columns, **design, missing=missing, outliers=outliers)
+            *learner.read(table, **known, **columns, **design, **steps, missing=missing, outliers=outliers)
         )
         return self

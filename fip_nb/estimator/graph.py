@@ -18,6 +18,7 @@ from ..explain import diagnostics, doubts
 from ..learn.refits import graph_of_half, refits
 from ..plot import draw_graph
 from ..show.diagnosis import Diagnosis
+from ..show.lagged import draw_lagged
 
 # %% ../../nbs/api/estimator/04_graph.ipynb #3e77c009
 class _Drawing(_Attributes):
@@ -44,6 +45,8 @@ class _Drawing(_Attributes):
     ) -> Axes:
         """Draw the graph in layers, causes on the left. Wider edges have higher scores, and dotted ones are in doubt.
 
+        A time series is drawn with its lags, and time runs to the right. With `frequencies`, only one step is drawn.
+
         Parameters
         ----------
         ax
@@ -55,6 +58,8 @@ class _Drawing(_Attributes):
         signs
             Whether to colour each edge by the sign of its slope.
         """
+        if self._is_series and frequencies is None:
+            return draw_lagged(self._model, ax, {"treatment": treatment, "outcome": outcome}, signs)
         marks: dict[str, Any] = {"treatment": treatment, "outcome": outcome, "signs": signs}
         return draw_graph(self.graph_, ax=ax, order=self.order_, frequencies=frequencies, **marks)
 

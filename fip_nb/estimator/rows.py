@@ -16,6 +16,7 @@ from ..runtime.arguments import as_count, as_seed
 from ..table import doing, seeing
 from ..table.context import narrowed, widened
 from ..table.doing import check_identified
+from ..table.forecast import new_series, replayed
 
 # %% ../../nbs/api/estimator/03_rows.ipynb #b3b32f02
 class _Generating(_Fitted):
@@ -27,7 +28,7 @@ class _Generating(_Fitted):
         given: Mapping[Any, Any] | None = None,
         random_state: Any = None,
     ) -> pd.DataFrame:
-        """Generate new rows.
+        """Generate new rows. Those of a time series are one new series, from the table's first time on.
 
         Parameters
         ----------
@@ -45,12 +46,21 @@ class _Generating(_Fitted):
         n = as_count(n, "n")
         seed = as_seed(random_state)
         model = self._model
+        if self._is_series and given is not None:
+            raise ValueError(
+                "A time series cannot be sampled `given` evidence. Pass its past to forecast(history=...)."
+            )
+        if self._is_series:
+            return new_series(model, n, do, seed)
         check_identified(model, do)
         drawn = doing.draw(model, n, do, seed) if given is None else seeing.sample_given(model, n, do, given, seed)
         return narrowed(model.schema, drawn)
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any], *, random_state: Any = 0) -> pd.DataFrame:
         """What these rows would have been under an intervention, each keeping its own noise.
+
+        Rows of a time series need their times. They are replayed in order, so a change carries on through the lags,
+        and a missing cell is drawn given its causes alone.
 
         Parameters
         ----------
@@ -63,6 +73,8 @@ class _Generating(_Fitted):
             Seeds the noise that a row does not determine: that of categories, piles, rounded values and missing cells.
         """
         model = self._model
+        if self._is_series:
+            return replayed(model, rows, do, as_seed(random_state))
         check_identified(model, do)
         return narrowed(model.schema, doing.counterfactual(model, widened(model, rows), do, as_seed(random_state)))
 
@@ -84,7 +96,8 @@ class _Scoring(_Fitted):
         Parameters
         ----------
         rows
-            As in `counterfactual`. A row with missing cells gets the likelihood of those that it has.
+            As in `counterfactual`. A row with missing cells gets the likelihood of those that it has. In a time series
+            it is the likelihood given the past.
         """
         return seeing.log_likelihoods(self._model, widened(self._model, rows))
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FEWEST_CLUSTERS', 'Design', 'cells_for', 'require', 'weights_in', 'flags_in', 'keys_of', 'times_of', 'row_facts',
-           'check_facts', 'variables_of']
+           'check_times', 'check_facts', 'variables_of']
 
 # %% ../../nbs/api/table/15_design.ipynb #e6bc0af2
 from collections.abc import Hashable, Mapping
@@ -14,21 +14,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..runtime.arguments import as_count
 from .column import as_floats, is_missing, plain
 from .frames import as_pandas, everyday
 from .messages import find_labels
 from .read import as_table, labels_of
 
-# %% ../../nbs/api/table/15_design.ipynb #3245e2c3
+# %% ../../nbs/api/table/15_design.ipynb #acd1e691
+def _series_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    lags = options.get("lags")
+    seasons = options.get("seasons")
+    if lags is None and (options.get("time") is None or options.get("unit") is not None):
+        if seasons is not None:
+            raise ValueError("`seasons` is for a time series, which needs `time`, and beside a `unit` also `lags`.")
+        return {}
+    if options.get("time") is None:
+        raise ValueError("`lags` needs `time`. If the rows are in order, use table.assign(step=range(len(table))).")
+    if options.get("censored"):
+        raise ValueError("A time series cannot have `censored` times. Fit them with `cluster`, and without `time`.")
+    if seasons is not None and not pd.api.types.is_list_like(seasons):
+        raise TypeError(f"`seasons` must be a list of lengths in steps, such as [12], not {seasons!r}.")
+    lengths = None if seasons is None else tuple(dict.fromkeys(as_count(each, "seasons", 2) for each in seasons))
+    return {"lags": as_count(1 if lags is None else lags, "lags"), "seasons": lengths}
+
+# %% ../../nbs/api/table/15_design.ipynb #458f8f01
 @dataclass(frozen=True)
 class Design:
-    """The labels of the columns that describe rows. `censored` has pairs of a time and its flag."""
+    """The labels of the columns that describe rows. `censored` has pairs of a time and its flag.
+
+    Only a time series has `lags`. Its `seasons` are in steps, and None leaves them to the calendar.
+    """
 
     weights: Hashable | None = None
     cluster: Hashable | None = None
     unit: Hashable | None = None
     time: Hashable | None = None
     censored: tuple[tuple[Hashable, Hashable], ...] = ()
+    lags: int | None = None
+    seasons: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Design":
@@ -40,7 +63,7 @@ class Design:
         for name, label in [*labels.items(), *(("censored", flag) for flag in dict(censored).values())]:
             if not isinstance(label, Hashable):
                 raise TypeError(f"`{name}` must be the label of a column, as in fit(table.assign(w=...), {name}='w').")
-        return cls(**labels, censored=plain(tuple(dict(censored).items())))
+        return cls(**labels, censored=plain(tuple(dict(censored).items())), **_series_options(options))
 
     @property
     def labels(self) -> list[Hashable]:
@@ -49,7 +72,11 @@ class Design:
 
     @property
     def is_panel(self) -> bool:
-        return self.unit is not None
+        return self.unit is not None and not self.is_series
+
+    @property
+    def is_series(self) -> bool:
+        return self.lags is not None
 
     @property
     def ties_rows(self) -> bool:
@@ -113,7 +140,7 @@ def times_of(cells: pd.Series, label: Hashable) -> np.ndarray:
     require(dates.notna().to_numpy(), cells, rule)
     return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
 
-# %% ../../nbs/api/table/15_design.ipynb #8e29cc47
+# %% ../../nbs/api/table/15_design.ipynb #6dae42fb
 FEWEST_CLUSTERS = 4  # Fewer leave an interval under three degrees of freedom.
 
 
@@ -128,10 +155,8 @@ def row_facts(frame: pd.DataFrame, design: Design) -> dict[str, np.ndarray]:
     return facts
 
 
-def check_facts(frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndarray]) -> None:
+def check_times(frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndarray]) -> None:
     rows = pd.DataFrame(facts)
-    if design.time is not None and design.unit is None:
-        raise ValueError("`time` needs `unit`.")
     if design.time is not None and (twice := rows.filter(["unit", "time"]).duplicated().to_numpy()).any():
         named = {"unit": design.unit, "time": design.time}
         cells = (
@@ -143,11 +168,16 @@ def check_facts(frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndar
             f"More than one row has {' and '.join(cells)}. Keep one, or average them. If they are different "
             "individuals, give those as `unit`, and their group as `cluster`."
         )
-    if design.is_panel and rows["unit"].is_unique:
+
+
+def check_facts(frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndarray]) -> None:
+    check_times(frame, design, facts)
+    rows = pd.DataFrame(facts)
+    if "unit" in rows and rows["unit"].is_unique:
         raise ValueError(f"No value of {design.unit!r} repeats, so this is not a panel. Leave `unit` out.")
-    if design.is_panel and (rows.groupby("unit")["cluster"].nunique() > 1).any():
+    if "unit" in rows and (rows.groupby("unit")["cluster"].nunique() > 1).any():
         raise ValueError(f"Each {design.unit!r} must stay in one {design.cluster!r}. Use its first, or no `cluster`.")
-    if "cluster" in rows and (count := rows["cluster"].nunique()) < FEWEST_CLUSTERS:
+    if (design.is_panel or design.cluster is not None) and (count := rows["cluster"].nunique()) < FEWEST_CLUSTERS:
         raise ValueError(
             f"{design.unit if design.cluster is None else design.cluster!r} has {count} values, and clusters must "
             f"number at least {FEWEST_CLUSTERS}. With so few, keep it as an ordinary column."

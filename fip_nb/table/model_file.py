@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,7 @@ from ..scm.storage import PaperNetwork
 from . import Schema
 from .doing import BLOCK_CELLS
 from .knowledge import Constraints
+from .lags import History
 from .model import Learner, Model
 from .sample import OBSERVED, Sample
 from .schema import index_from_json, index_to_json
@@ -47,6 +49,9 @@ def save(model: Model, path: files.FilePath) -> None:
         tensors |= {f"training.{name}": tensor for name, tensor in sample.training.tensors.items()}
         if sample.index is not None:
             tensors["index"] = torch.frombuffer(bytearray(index_to_json(sample.index).encode()), dtype=torch.uint8)
+        if (history := sample.history) is not None:
+            tensors["history"] = torch.from_numpy(np.column_stack([history.times, history.values]))
+            tensors["units"] = torch.frombuffer(bytearray(index_to_json(history.units).encode()), dtype=torch.uint8)
     content = {
         "schema": model.schema.to_json(),
         "settings": asdict(replace(model.learner.settings, n_jobs=None)),  # Workers belong to a machine.
@@ -87,6 +92,9 @@ def _sample(schema: Schema, tensors: Mapping[str, Tensor]) -> Sample | None:
     index = index_from_json(tensors["index"].numpy().tobytes().decode()) if "index" in tensors else None
     whole: dict[str, Any] = files.section(tensors, "sample.")
     training: dict[str, Any] = files.section(tensors, "training.")
+    if "history" in tensors:
+        units = index_from_json(tensors["units"].numpy().tobytes().decode())
+        whole["history"] = History(units, tensors["history"][:, 0].numpy(), tensors["history"][:, 1:].numpy())
     return Sample(schema, **whole, index=index, drawn=Sample(schema, **training, index=index))
 
 

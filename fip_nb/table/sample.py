@@ -21,6 +21,7 @@ from ..scm.family import uniform
 from ..stats.basis import keep_varying
 from .column import Column
 from .design import Design
+from .lags import History
 from .read import Table, minimum_rows, width_of
 from .repeats import MANY_REPEATS
 from .schema import Schema
@@ -145,9 +146,10 @@ class Rows(Fields):
 # %% ../../nbs/api/table/30_sample.ipynb #774631c0
 @dataclass(frozen=True, eq=False)
 class Sample(Rows):
-    """Rows, and those `drawn` from them for training."""
+    """Rows, and those `drawn` from them for training. A time series' `history` also has the rows that lack a past."""
 
     drawn: "Sample | None" = None
+    history: History | None = None
 
     @property
     def training(self) -> "Sample":

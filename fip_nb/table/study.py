@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['read_study']
 
-# %% ../../nbs/api/table/35_study.ipynb #ccf241f2
+# %% ../../nbs/api/table/35_study.ipynb #154c422c
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,16 @@ import torch
 from . import Schema
 from .baselines import Context, baselines, with_context
 from .censored import censored_cells, uncensored
-from .design import Design, check_facts, row_facts, variables_of
+from .clock import clock_of
+from .design import Design, cells_for, check_facts, row_facts, variables_of
 from .frames import as_pandas, beside
 from .knowledge import Constraints, Knowledge, graph_constraints, order_constraints
+from .lags import History, blocks_in_time, earlier_rows, series_context, with_past
 from .messages import TableWarning
 from .neighbours import undeclared_blocks
-from .read import Table, as_table, read_whole
+from .read import MIN_ROWS, Table, as_table, read_whole
 from .sample import Sample, sample_of
+from .schema import matched_cells
 from .structure import Structure
 
 # %% ../../nbs/api/table/35_study.ipynb #104197fa
@@ -115,7 +118,7 @@ def _with_bounds(sample: Sample, frame: pd.DataFrame, design: Design) -> Sample:
     training = replace(sample.training, censored=marks[sample.training.places])
     return replace(sample, values=values, censored=marks[sample.places], drawn=training)
 
-# %% ../../nbs/api/table/35_study.ipynb #3ca4c8a2
+# %% ../../nbs/api/table/35_study.ipynb #77a57d9f
 @dataclass(frozen=True)
 class _Reader:
     """Reads the user's columns, and any context. `options` are those of `read_whole`."""
@@ -127,17 +130,56 @@ class _Reader:
     def known(self, schema: Schema, context: Context) -> Constraints:
         own = replace(schema, columns=schema.columns[: len(schema.columns) - len(context.columns)])
         known = _times_last(self.knowing(own).select(range(len(own.columns))), self.design, own.labels)
-        return with_context(known, context, schema.labels) if context.columns else known
+        extended = with_past if self.design.is_series else with_context
+        return extended(known, context, schema.labels) if context.columns else known
 
     def __call__(self, table: Any, context: Context, times: Sequence[Hashable] = ()) -> Table:
         options = dict(self.options)
         types = dict.fromkeys(times, "continuous") | dict.fromkeys(context.columns, "additive")
+        types |= {label: "discrete" for label, cells in context.columns.items() if isinstance(cells, pd.Categorical)}
         if types and isinstance(given := options.get("column_types") or {}, Mapping):
             options["column_types"] = types | dict(given)
         table = beside(table, context.columns) if context.columns else table
         return read_whole(table, before=lambda schema: self.known(schema, context).before, **options)
 
-# %% ../../nbs/api/table/35_study.ipynb #331c2dd7
+# %% ../../nbs/api/table/35_study.ipynb #f264ff04
+def _with_a_past(table: pd.DataFrame, earlier: np.ndarray, options: Mapping[str, Any]) -> np.ndarray:
+    """Which rows can be used, given the `earlier` rows of each."""
+    is_gap = table.isna().to_numpy()
+    is_there = ~(is_gap.any(axis=1) if options.get("missing") == "drop" else is_gap.all(axis=1))
+    usable = np.r_[is_there, False][earlier].all(axis=1) & options.get("usable", True)
+    if usable.sum() < MIN_ROWS:
+        raise ValueError(
+            f"Only {usable.sum()} of {len(table):,} rows have the {earlier.shape[1]} steps before them in the table, "
+            f"and at least {MIN_ROWS} must. Use fewer `lags`, or resample the table to longer steps."
+        )
+    return usable
+
+
+def _read_series(frame: pd.DataFrame, facts: Mapping[str, np.ndarray], read: _Reader) -> tuple[Table, Context, History]:
+    design = read.design
+    assert design.lags
+    table = variables_of(frame, design)
+    units = pd.Index(np.zeros(len(frame), int) if design.unit is None else cells_for(frame, design.unit, "unit"))
+    history = History(units, facts["time"], np.zeros((len(frame), 0)))
+    clock = clock_of(cells_for(frame, design.time, "time"), history.keys, design.seasons)
+    usable = _with_a_past(table, earlier_rows(history.keys, clock.ticks(history.times), design.lags), read.options)
+    first = replace(read, options={**read.options, "usable": usable})(table, Context({}, [], []))
+    usable = np.isin(np.arange(len(frame)), first.places)
+    values = []
+    for column, cells in zip(first.schema.columns, matched_cells(table, first.schema.labels, gaps=True)):
+        cells = cells.where(cells.isin(column.levels)) if column.levels else cells  # An unused row may have others.
+        values.append(column.encode(cells, "table", gaps=True).numpy())
+    history = history._replace(values=np.column_stack(values))
+    context = series_context(history, first.schema, clock, design.lags, usable)
+    with warnings.catch_warnings(action="ignore", category=TableWarning):  # The first reading has given them.
+        second = replace(read, options={**read.options, "usable": usable})(table, context)
+    for cells, old, new in zip(history.values.T, first.schema.columns, second.schema.columns):
+        cells[:] = cells * (old.scale / new.scale) + (old.center - new.center) / new.scale
+    schema = replace(second.schema, reading={**second.schema.reading, "clock": astuple(clock)})
+    return second._replace(schema=schema), context, history
+
+# %% ../../nbs/api/table/35_study.ipynb #eb705ac6
 def read_study(
     table: Any,
     seed: int,
@@ -155,11 +197,16 @@ def read_study(
     frame = as_table(as_pandas(table))
     facts = row_facts(frame, design)
     check_facts(frame, design, facts)
-    reading = {name: value for name, value in options.items() if name not in vars(design)} | {"random_state": seed}
+    reading = {name: value for name, value in options.items() if name not in (*vars(design), "clock")}
+    reading |= {"random_state": seed}
     reading |= {"usable": facts["weights"] > 0} if "weights" in facts else {}
     reader = _Reader(_knowing(order, graph, knowledge) if known is None else lambda _: known, design, reading)
-    variables, context = _prepared(frame, design, facts, seed, reader)
-    read = reader(variables, context, [*dict(design.censored)])
+    history = None
+    if design.is_series:
+        read, context, history = _read_series(frame, facts, reader)
+    else:
+        variables, context = _prepared(frame, design, facts, seed, reader)
+        read = reader(variables, context, [*dict(design.censored)])
     schema = _with_spreads(read.schema, spread or {})
     columns = tuple(replace(column, is_context=column.label in context.columns) for column in schema.columns)
     described = vars(design) | {"descriptions": _described(schema, descriptions or {})}
@@ -167,9 +214,11 @@ def read_study(
     constraints = reader.known(schema, context)
     _check_required(constraints, schema)
     facts = {name: fact[read.places.numpy()] for name, fact in facts.items()}
+    if history is not None and design.cluster is None:
+        facts["cluster"] = blocks_in_time(history.keys[read.places.numpy()], facts["time"])
     if "cluster" not in facts and (blocks := undeclared_blocks(read.values.numpy(), schema.labels)) is not None:
         facts["cluster"] = blocks
-    sample = sample_of(read._replace(schema=schema), facts, seed)
+    sample = replace(sample_of(read._replace(schema=schema), facts, seed), history=history)
     return _with_bounds(sample, frame, design) if design.censored else sample, Structure.given(
         constraints, schema.varying
     )
