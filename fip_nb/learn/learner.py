@@ -18,8 +18,10 @@ from .edges import edge_scores
 from .gaps import first_filled, refilled
 from .mechanisms import fit_mechanisms
 from .search import find_graph
+from .step_order import ordered_in_time
 from .training import held_rows
 from ..order.ordering import find_order, tempered
+from ..table.design import Design
 from ..table.model import Model
 from ..table.sample import Sample
 from ..table.settings import Settings
@@ -60,7 +62,10 @@ class DefaultLearner(Stages):
     fits_apart = True  # Whether one column's mechanism can be replaced without the others.
 
     def order(self, sample: Sample, structure: Structure) -> Structure:
-        return find_order(sample, structure, structure.known, self.settings)
+        ordered = find_order(sample, structure, structure.known, self.settings)
+        if not Design.of(sample.schema.reading).is_series or "refinement" in self.settings.without:
+            return ordered
+        return ordered_in_time(sample, ordered, self.settings.random_state)
 
     def filled(self, sample: Sample, structure: Structure) -> Sample:
         return refilled(sample, structure, self.changed(effort=self.settings.effort / 2))
