@@ -98,9 +98,7 @@ class Spread(Terms):
     @property
     def freedom(self) -> np.ndarray:
         squares = np.square(self.summed(np.abs(self.weights)))
-        rows = (squares.sum(axis=0) ** 2 / (np.square(squares).sum(axis=0) + TINY) - (self.clusters is not None)).clip(
-            1
-        )
+        rows = (squares.sum(axis=0) ** 2 / (np.square(squares).sum(axis=0) + TINY)).clip(1)
         within, between = (part / (sum(self.variances) + TINY) for part in self.variances)
         return 1 / (within**2 / rows + between**2 / max(1, len(self.between)) + 1e-9)
 
@@ -108,16 +106,15 @@ class Spread(Terms):
 class Estimate(Spread):
     def bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         variance = sum(self.variances)
-        terms = self.summed(self.influence)
         squared = student.ppf((1 + level) / 2, self.freedom) ** 2
         if self.denominator is None:
-            third = (terms**2 * terms).sum(axis=0) + (self.weights**2 * self.weights * self.unseen).sum(axis=0)
+            third = (self.influence**2 * self.influence + self.weights**2 * self.weights * self.unseen).sum(axis=0)
             lean = squared * third / (variance + TINY) / 2
             leans = (-lean).clip(0), lean.clip(0)
             room = np.ones(1)
         else:
             shaky = self.summed(self.denominator)
-            lean = squared * (terms * shaky).sum(axis=0)
+            lean = squared * (self.summed(self.influence) * shaky).sum(axis=0)
             leans = lean, -lean
             room = 1 - squared * np.square(shaky).sum(axis=0)
         is_open = self.is_open | (room <= 0)
