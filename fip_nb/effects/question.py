@@ -24,6 +24,7 @@ from ..table import warn
 from ..table.cells import MAX_LEVELS
 from ..table.column import Column
 from ..table.context import widened
+from ..table.design import Design
 from ..table.doing import counterfactual, draw
 from ..table.frames import as_pandas
 from ..table.messages import listing
@@ -242,7 +243,9 @@ def ask(
     if horizon is not None:
         question = up_to(question, horizon)
     if adjust is not None:
-        question = replace(question, adjust=other_columns(question, adjust, "adjust"))
+        past = [j for j, column in enumerate(model.schema.variables) if column.is_context]
+        past *= Design.of(model.schema.reading).is_series
+        question = replace(question, adjust=(*other_columns(question, adjust, "adjust"), *past))
     if through is not None:
         if not (mediators := other_columns(question, through, "through")):
             raise ValueError("`through` must name at least one column.")

@@ -22,6 +22,7 @@ from ..explain.walks import Outcome
 from ..runtime import seeds
 from ..runtime.arguments import as_count, as_seed
 from ..show import causes
+from ..table.context import narrowed
 from ..table.messages import listing, warn
 from ..table.model import NEEDS_ROWS, Model
 
@@ -89,8 +90,10 @@ class _RootCauses(_Fitted):
         target = None if outcome is None else Outcome(state.scm, suspects.variable_of(state, outcome))
         variables = target.players if target else None
         table = blame.surprise_table(state, suspects.read_suspects(state, rows), variables, generator)
+        table = narrowed(state.schema, table)
         if plot or ax:
-            causes.draw_surprise(table.iloc[:, _players(state, target)] if target else table, ax)
+            shown = [j for j in _players(state, target) if j < state.schema.own] if target else slice(None)
+            causes.draw_surprise(table.iloc[:, shown], ax)
         return table
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #bc5ca18c
@@ -131,6 +134,7 @@ class _Contributions(_Fitted):
             `attrs["standard_error"]` is the largest that the sampling of walks and gaps left in any cell.
         """
         state = self._model
+        self._refuse_series("contributions")
         generator = _generator(random_state, "contributions")
         walks = None if walks is None else as_count(walks, "walks", 2)
         names, readings = zip(*suspects.readings(state, outcome, category).items())
@@ -198,6 +202,7 @@ class _CauseQuestions(_RootCauses, _Contributions):
         if outcome is None and category is not None:
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
         state = self._model
+        self._refuse_series("explain_change")
         generator = _generator(random_state, "changes")
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
         old, held_out, new = _tables(state, new_table, against)

@@ -50,6 +50,13 @@ class _Fitted(BaseEstimator):
     def _is_series(self) -> bool:
         return Design.of(self._model.schema.reading).is_series
 
+    def _refuse_series(self, call: str) -> None:
+        if self._is_series:
+            raise ValueError(
+                f"`{call}` takes rows to be independent, and this is a time series. `root_causes` finds the steps at "
+                "which a mechanism broke, and `counterfactual` says what followed."
+            )
+
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)

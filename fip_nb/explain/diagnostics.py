@@ -10,6 +10,7 @@ __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -210,12 +211,16 @@ def diagnose(fitted: Model) -> Checks:
     is_hard = torch.tensor([_is_hard(*each) for each in zip(scm.mechanisms, (x - means).T)])
     has_noise = torch.tensor([not mechanism.family.is_noiseless for mechanism in scm.mechanisms])
     floor = torch.where(is_hard, HARD_DEPENDENCE, DEPENDENCE)
-    generated = scm.sample(CHECKED_ROWS, {}, generator)
+    own = [v for v, column in enumerate(fitted.columns) if not column.is_context]
+    lent = x[torch.arange(CHECKED_ROWS) % len(x)]
+    context = {v: partial(lambda cells, _: cells, lent[:, v]) for v in range(d) if v not in own}
+    generated = scm.sample(CHECKED_ROWS, context, generator)
 
     # Rows are noises. The columns are every variable, then every variable's predicted value.
     sees = torch.tensor([[parent in each.parents for parent in range(d)] for each in scm.mechanisms])
     is_input = torch.cat([sees, sees.any(dim=1).diag()], dim=1) & has_noise[:, None]
     is_pair = has_noise.outer(has_noise).fill_diagonal_(False)
+    is_pair[[*context]] = is_pair[:, [*context]] = False
     on_parents = dependences(noise, torch.cat([x, means], dim=1))
     on_noises = dependences(noise, noise)
     distance, chance = ks_2samp(x.numpy().round(9), generated.numpy().round(9), method="asymp")[:2]
@@ -232,6 +237,7 @@ def diagnose(fitted: Model) -> Checks:
         *(Finding("samples differ", [v], names[v]) for v in differing),
         *open_directions(fitted, x - means),
     ]
+    findings = [each for each in findings if {*each.variables} <= {*own}]
     subjects = {kind: "; ".join(each.subject for each in findings if each.kind == kind) for kind in _WORDING}
     summary = {
         "held-out fit": held_out_fit(fitted),
@@ -242,4 +248,5 @@ def diagnose(fitted: Model) -> Checks:
     }
     table = pd.DataFrame(summary, pd.Index([column.label for column in fitted.columns], tupleize_cols=False))
     sentences = [_WORDING[kind].format(listed) for kind, listed in subjects.items() if listed]
-    return Checks(table, sentences, KEY, fitted.columns, x, generated, noise, means)
+    shown = (each[:, own] for each in (x, generated, noise, means))
+    return Checks(table.iloc[own], sentences, KEY, [fitted.columns[v] for v in own], *shown)

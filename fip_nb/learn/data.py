@@ -24,6 +24,7 @@ from ..scm.terms import Term
 from ..stats.linear import independent, triangular_factor
 from ..table.column import Column
 from ..table.design import Design
+from ..table.lags import lag_bias
 from ..table.sample import Sample
 
 # %% ../../nbs/api/learn/01_data.ipynb #295bf8de
@@ -113,7 +114,8 @@ class Columns:
 
     `counts` marks the cells whose mechanism is the one to be learned (by default all), `filled` those that were
     missing and have been drawn (by default none). `cluster` has the keys of any clusters, and `rows` gives each row's
-    place in the table that it was cut from.
+    place in the table that it was cut from. `bias` is the partial correlation that each column may show as a parent when
+    it is none.
     """
 
     x: Tensor
@@ -124,6 +126,7 @@ class Columns:
     cluster: Tensor | None = None
     sequence: Tensor | None = None  # The rows' places in the user's table, if neighbours there proved alike.
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
+    bias: Tensor | None = None
     cache: dict = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -147,10 +150,11 @@ class Columns:
         drawn = [mask for mask in (rows.filled, rows.censored) if mask is not None]
         filled = torch.stack(drawn).any(dim=0)[:, order] if drawn else None
         counts = None if rows.counts is None else rows.counts[:, order]
+        bias = None if rows.unit is None else lag_bias(rows.schema, rows.unit.numpy())[order]
         domains = [domain_of(rows.columns[j]) for j in order]
         is_declared = rows.cluster is None or Design.of(rows.schema.reading).ties_rows
         ties = (rows.cluster, None) if is_declared else (None, rows.places)
-        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled, *ties)
+        return cls(rows.values.T[order].contiguous().T, domains, options, counts, filled, *ties, bias=bias)
 
     def counting(self, variable: int) -> Self:
         """The rows that count for `variable`."""

@@ -161,6 +161,8 @@ def inflation(data: Data, variable: int) -> Tensor:
             x = x[data.sequence.argsort()]
             by_slot = serial_inflation(x[:, : own.start], x[:, own])
         factors.scatter_reduce_(0, data.owner[: own.start], torch.from_numpy(by_slot), "amax")
+    if data.bias is not None:
+        factors = (factors.sqrt() + data.bias * math.sqrt(len(data) / critical(edge_rate(len(factors))))).square()
     if data.filled is None:
         return factors
     share = (data.filled | data.filled[:, [variable]]).double().mean(dim=0)

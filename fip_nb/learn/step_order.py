@@ -17,7 +17,7 @@ from ..order.colliders import Costs, ParentSearch
 from ..order.ordering import table_of, with_evidence
 from ..order.refinement import negentropy
 from ..order.shapes import orthonormal_curves
-from ..stats.basis import expand, standardize
+from ..stats.basis import expand, keep_varying, standardize
 from ..stats.linear import pseudo_inverse
 from ..table.sample import Sample
 from ..table.structure import Structure, ahead_in
@@ -87,7 +87,8 @@ def ordered_in_time(sample: Sample, structure: Structure, seed: int) -> Structur
         return structure
     numbers, labels, _ = structure.evidence
     prior = (numbers.clamp(-MOST_OF_NUMBERS, MOST_OF_NUMBERS) + labels).masked_fill(before | before.T, 0)
-    searches = _searches(table_of(sample, seed)[:SEARCHED_ROWS], prior)
+    table = table_of(sample, seed)
+    searches = _searches(keep_varying(table, torch.arange(min(len(table), SEARCHED_ROWS))), prior)
     costs = Costs([[] if is_fixed[j] else [search] for j, search in enumerate(searches)], before)
     order = costs.cheapest(structure.order)
     least = costs.total(order)

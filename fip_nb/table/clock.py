@@ -124,7 +124,7 @@ def _calendar(cells: pd.Series, times: np.ndarray, intervals: np.ndarray) -> Cal
     if usual >= SHORTEST_MONTH and ((intervals / DAY).round() % round(usual / DAY)).any():
         return replace(calendar, measure="months")
     if round(usual / DAY) and abs(usual / DAY - round(usual / DAY)) < OFF_BEAT:
-        rows = np.bincount(calendar.dates(times).dayofweek, minlength=7)
+        rows = np.bincount(calendar.dates(times).day_of_week, minlength=7)
         return replace(calendar, measure="days", week="".join(str(int(each)) for each in rows > RARE_DAY * rows.max()))
     return calendar
 

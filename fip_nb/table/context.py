@@ -31,7 +31,7 @@ def own_schema(schema: Schema) -> Schema:
 
 
 def clock_in(schema: Schema) -> Clock:
-    return Clock(*schema.reading["clock"])
+    return Clock(*schema.clock)
 
 
 def history_in(schema: Schema, frame: pd.DataFrame, argument: str = "rows") -> History:

@@ -27,7 +27,7 @@ from .lags import History, lags_in
 from .messages import listing
 from .model import NEEDS_ROWS, Model
 from .schema import Schema, as_frame
-from .stepping import Timeline, drawn, solution, timeline_of, unrolled, with_context_cells
+from .stepping import Timeline, drawn, intervened, timeline_of, unrolled, with_context_cells
 
 # %% ../../nbs/api/table/39_forecast.ipynb #35abce07
 def check_can_run(model: Model, do: Mapping[Any, Any] | None) -> None:
@@ -59,7 +59,7 @@ def replayed(model: Model, rows: Any, do: Mapping[Any, Any] | None, seed: int) -
     generator = seeds.torch_stream(seed, "counterfactual")
     line = line._replace(x=drawn(model, line, generator))
     noises = list(model.scm.abduct(line.x, generator))
-    x = solution(model, line, noises, model.narrow(interventions), places, replay=True)
+    x = intervened(model, line, noises, model.narrow(interventions), places, replay=True)
     return _decoded(model, x[places], like=widened(model, frame), interventions=interventions)
 
 # %% ../../nbs/api/table/39_forecast.ipynb #efd6c562
@@ -79,7 +79,7 @@ def new_series(model: Model, n: int, do: Mapping[Any, Any] | None, seed: int) ->
     index = clock.index(clock.later(np.full(n, clock.start), np.arange(n)), Design.of(model.schema.reading).time)
     interventions = own_schema(model.schema).interventions(do, n, index)
     noises = [mechanism.family.draw(RUN_IN + n, generator) for mechanism in model.scm.mechanisms]
-    x = solution(model, line, noises, model.narrow(interventions), places, replay=False)
+    x = intervened(model, line, noises, model.narrow(interventions), places)
     return _decoded(model, x[places], index=index, interventions=interventions)
 
 # %% ../../nbs/api/table/39_forecast.ipynb #b79af2ad
@@ -159,7 +159,7 @@ def forecast(
     places = (len(line.x) * np.arange(2 * pairs)[:, None] + future).ravel()
     interventions = model.narrow(_on_paths(own, do, index, steps, 2 * pairs))
     every = line.take(np.tile(np.arange(len(line.x)), 2 * pairs))
-    x = model.widen(solution(model, every, noises, interventions, places, replay=False)[places])
+    x = model.widen(intervened(model, every, noises, interventions, places)[places])
 
     def table(quantile: float | None) -> pd.DataFrame:
         cells = (

@@ -114,6 +114,7 @@ class Header:
     header_type: str | None = None
     header_names: tuple[Hashable, ...] = (None,)
     reading: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    clock: tuple[Any, ...] = ()  # The fields of a time series' `Clock`.
 
     @property
     def labels(self) -> list[Hashable]:
@@ -146,7 +147,7 @@ class Header:
 
     def position(self, label: Hashable, argument: str) -> int:
         """The position of `label`; if there is none, the error names `argument` and close matches."""
-        return find_labels([label], self.labels, argument)[0]
+        return find_labels([label], self.labels[: self.own], argument)[0]
 
     def number(self, label: Hashable, argument: str) -> int | None:
         """The number of `label` among the varying columns, or None if it is constant."""
@@ -160,6 +161,7 @@ class Header:
         """The schema as standard JSON."""
         columns = [{name: _pack(value) for name, value in vars(column).items()} for column in self.columns]
         fields = {"columns": columns, "header_type": self.header_type, "header_names": _pack(self.header_names)}
+        fields["clock"] = _pack(self.clock)
         return json.dumps(fields | {"reading": _pack(tuple(self.reading.items()))}, allow_nan=False)
 
     @classmethod
@@ -169,7 +171,8 @@ class Header:
             fields = json.loads(text)
             columns = [Column(**{name: _unpack(value) for name, value in one.items()}) for one in fields["columns"]]
             reading = dict(_unpack(fields.get("reading", [])))
-            return cls(tuple(columns), fields["header_type"], _unpack(fields["header_names"]), reading)
+            clock = _unpack(fields.get("clock", []))
+            return cls(tuple(columns), fields["header_type"], _unpack(fields["header_names"]), reading, clock)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"This is not the JSON of a table's schema: {error!r}.") from error
 
@@ -225,7 +228,7 @@ class Schema(Header):
         factual, index = self._factual(like, n_rows, index)
         return {
             position: Intervention(self.columns[position], value, n_rows, index, factual.get(position))
-            for position, value in zip(find_labels(do, self.labels, "do"), do.values())
+            for position, value in zip(find_labels(do, self.labels[: self.own], "do"), do.values())
         }
 
     def _read(self, rows: Any, gaps: bool) -> tuple[list[Exact], pd.Index]:

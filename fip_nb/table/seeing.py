@@ -105,11 +105,13 @@ def log_likelihoods(fitted: Model, rows: Any) -> pd.Series:
     x, index = fitted.encode(rows, gaps=True)
     units = [column.scale for column in fitted.columns]
     generator = seeds.torch_stream(0, "likelihood")
-    totals = fitted.scm.log_prob(x.nan_to_num(), units).sum(dim=1)
+    is_context = torch.tensor([column.is_context for column in fitted.columns])
+    totals = fitted.scm.log_prob(x.nan_to_num(), units).masked_fill(is_context, 0).sum(dim=1)
     incomplete = x.isnan().any(dim=1).nonzero()[:, 0]
     for block in filter(len, incomplete.split(max(1, BLOCK_CELLS // (GAP_DRAWS * fitted.scm.slots[-1].stop)))):
         known = x[block].repeat_interleave(GAP_DRAWS, dim=0)
-        cells = fitted.scm.log_prob(weighed(fitted.scm, known, {}, generator)[0], units).masked_fill(known.isnan(), 0)
+        cells = fitted.scm.log_prob(weighed(fitted.scm, known, {}, generator)[0], units)
+        cells = cells.masked_fill(known.isnan() | is_context, 0)
         totals[block] = cells.sum(dim=1).view(-1, GAP_DRAWS).logsumexp(dim=1) - math.log(GAP_DRAWS)
     return pd.Series(totals.numpy(), index, name="log-likelihood")
 

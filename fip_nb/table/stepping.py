@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LONGEST_GAP', 'STRETCH_ROWS', 'SETTLED', 'Timeline', 'with_context_cells', 'unrolled', 'timeline_of', 'Link',
-           'links_of', 'first_guess', 'pass_on', 'stretches', 'solution', 'drawn']
+           'links_of', 'first_guess', 'pass_on', 'stretches', 'solution', 'drawn', 'intervened']
 
 # %% ../../nbs/api/table/38_stepping.ipynb #aa4fa5be
 from collections.abc import Hashable, Mapping, Sequence
@@ -126,40 +126,25 @@ def stretches(depth: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
 
 
-def _set(
-    do: Intervention, places: np.ndarray, natural: Tensor, rows: np.ndarray, known: Tensor | None, values: Tensor
-) -> Tensor:
-    natural[rows] = values if known is None else _held(known, values)
-    return natural.index_put((torch.from_numpy(places),), do(natural[places]))[rows]
-
-
 def _held(cells: Tensor, values: Tensor) -> Tensor:
     return torch.where(cells.isnan(), values, cells)
 
 
 def solution(
-    model: Model,
-    line: Timeline,
-    noises: Sequence[Noise],
-    do: Mapping[int, Intervention],
-    places: np.ndarray,
-    replay: bool,
+    model: Model, line: Timeline, noises: Sequence[Noise], fixed: Tensor, factual: Tensor | None = None
 ) -> Tensor:
-    """The rows that `noises` give. Known cells stay as they are, unless this is a `replay` of them."""
+    """The rows that `noises` give, where the cells of `fixed` that are not NaN stay as they are."""
     links = links_of(model)
     x = first_guess(line, links)
     context = [variable for variable, column in enumerate(model.columns) if column.is_context]
-    naturals = {variable: x[:, variable].clone() for variable in do}
     for rows in stretches(line.depth):
-        known = line.x[rows]
         own = [Noise(*(part[rows] if part.ndim and len(part) else part for part in noise)) for noise in noises]
-        rules: dict[int, Any] = {} if replay else {v: partial(_held, cells) for v, cells in enumerate(known.T)}
-        rules |= {v: partial(_set, do[v], places, naturals[v], rows, None if replay else known[:, v]) for v in do}
+        rules = {variable: partial(_held, cells) for variable, cells in enumerate(fixed[rows].T)}
         pass_on(x, rows, line.depth, links)
         for _ in range(1 + np.ptp(line.depth[rows])):
             before = x[rows]
             rules |= {v: partial(_held, before[:, v]) for v in context}
-            x[rows] = model.scm.solve(len(rows), own, rules, known if replay else None)
+            x[rows] = model.scm.solve(len(rows), own, rules, None if factual is None else factual[rows])
             pass_on(x, rows, line.depth, links)
             if (x[rows] - before)[:, context].abs().max() <= SETTLED:
                 break
@@ -169,4 +154,22 @@ def solution(
 def drawn(model: Model, line: Timeline, generator: torch.Generator) -> Tensor:
     """The rows of `line`, with each unknown cell drawn given its causes."""
     noises = [mechanism.family.draw(len(line.x), generator) for mechanism in model.scm.mechanisms]
-    return solution(model, line, noises, {}, np.arange(0), replay=False)
+    return solution(model, line, noises, line.x)
+
+# %% ../../nbs/api/table/38_stepping.ipynb #637c3cce
+def intervened(
+    model: Model,
+    line: Timeline,
+    noises: Sequence[Noise],
+    do: Mapping[int, Intervention],
+    places: np.ndarray,
+    *,
+    replay: bool = False,
+) -> Tensor:
+    """The rows that `noises` give under `do`. The known cells of `line` stay, unless this is a `replay` of them."""
+    fixed = torch.full_like(line.x, torch.nan) if replay else line.x.clone()
+    solve = partial(solution, model, line, noises, fixed, line.x if replay else None)
+    for variable in sorted(do, key=lambda each: (do[each].function is not None, each)):
+        natural = line.x if do[variable].function is None else solve()
+        fixed[places, variable] = do[variable](natural[places, variable])
+    return solve()

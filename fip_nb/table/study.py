@@ -22,7 +22,7 @@ from .clock import clock_of
 from .design import Design, cells_for, check_facts, row_facts, variables_of
 from .frames import as_pandas, beside
 from .knowledge import Constraints, Knowledge, graph_constraints, order_constraints
-from .lags import History, blocks_in_time, earlier_rows, series_context, with_past
+from .lags import History, blocks_in_time, earlier_rows, series_context, warn_if_short, with_past
 from .messages import TableWarning
 from .neighbours import undeclared_blocks
 from .read import MIN_ROWS, Table, as_table, read_whole
@@ -176,8 +176,8 @@ def _read_series(frame: pd.DataFrame, facts: Mapping[str, np.ndarray], read: _Re
         second = replace(read, options={**read.options, "usable": usable})(table, context)
     for cells, old, new in zip(history.values.T, first.schema.columns, second.schema.columns):
         cells[:] = cells * (old.scale / new.scale) + (old.center - new.center) / new.scale
-    schema = replace(second.schema, reading={**second.schema.reading, "clock": astuple(clock)})
-    return second._replace(schema=schema), context, history
+    warn_if_short(history.keys[usable])
+    return second._replace(schema=replace(second.schema, clock=astuple(clock))), context, history
 
 # %% ../../nbs/api/table/35_study.ipynb #eb705ac6
 def read_study(
@@ -197,8 +197,7 @@ def read_study(
     frame = as_table(as_pandas(table))
     facts = row_facts(frame, design)
     check_facts(frame, design, facts)
-    reading = {name: value for name, value in options.items() if name not in (*vars(design), "clock")}
-    reading |= {"random_state": seed}
+    reading = {name: value for name, value in options.items() if name not in vars(design)} | {"random_state": seed}
     reading |= {"usable": facts["weights"] > 0} if "weights" in facts else {}
     reader = _Reader(_knowing(order, graph, knowledge) if known is None else lambda _: known, design, reading)
     history = None
