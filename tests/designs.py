@@ -38,6 +38,15 @@ def panel(is_staggered=True, drift=0.0, units=60, periods=10):
     return table, {"unit": "state", "time": "year", "order": ["coast", "prices", "law", "jobs"]}
 
 
+def series(n=500):
+    """A unit of ads adds 1 to the same day's sales, and each follows its own past."""
+    x = np.random.default_rng(0).uniform(-1, 1, (n, 2))
+    for day in range(1, n):
+        x[day] += 0.5 * x[day - 1]
+        x[day, 1] += x[day, 0]
+    return pd.DataFrame(x, columns=["ads", "sales"]).assign(day=range(n)), {"time": "day", "order": ["ads", "sales"]}
+
+
 def classes(is_declared=True):
     """Whole classes got a tutor, who adds 1 to the score."""
     rng = np.random.default_rng(0)

@@ -262,6 +262,15 @@ def test_a_panel_never_shows_its_baselines(panel):
         panel.with_knowledge(Knowledge(required=[("law (baseline)", "prices")]))
 
 
+def test_a_series_is_edited_within_a_step():
+    explorer = fitted(*designs.series()).explore(treatment="ads", outcome="sales", values=[0, 1])
+    assert explorer.effects.effect[0] == pytest.approx(1, abs=0.15) and "within one step" in explorer.html
+    explorer.confound("ads", "sales")
+    assert "Nothing identifies" in explorer.html and "(lag" not in explorer.html
+    explorer.act("select", 1)
+    assert re.search(r"not drawn: [^<]*sales \(lag 1\)", explorer.html)
+
+
 def test_a_panels_summaries_are_of_the_users_columns():
     table, options = designs.panel(is_staggered=False)
     model = fitted(table, options | {"order": None})

@@ -115,6 +115,7 @@ STUDIES = {
     "front door": (designs.front_door, "smoking", "damage", ["only through tar"]),
     "within": (lambda: designs.panel(False), "law", "jobs", ["steady in a state, or common to a year", "60 units"]),
     "staggered": (designs.panel, "law", "jobs", ["Among the treated", "Parallel trends.", "compatible with zero"]),
+    "series": (designs.series, "ads", "sales", ["sales in the same step", "A steady process", "ads (lag 1)"]),
     "clusters": (designs.classes, "tutor", "score", ["count the 40 clusters"]),
     "censored": (designs.follow_up, "drug", "days", ["up to a horizon of", "Censoring tells", "Survival curves"]),
 }
@@ -126,8 +127,8 @@ def test_each_design_says_what_it_assumes_and_its_code_makes_the_same_page(name,
     table, options = make()
     page = written(fitted(table, options), treatment=treatment, outcome=outcome)
     assert [phrase for phrase in phrases if phrase not in words(page)] == []
-    assert ("Independent rows" in page) == ({"unit", "cluster"}.isdisjoint(options))
-    assert ("No hidden common cause." in page) == (name in ("clusters", "censored"))
+    assert ("Independent rows" in page) == ({"unit", "cluster", "time"}.isdisjoint(options))
+    assert ("No hidden common cause." in page) == (name in ("series", "clusters", "censored"))
     assert not re.search(r"baseline|state-\d|\bnan\b|None", words(page))
     space = {"table": table}
     exec(html.unescape(re.search("<pre>(.*)</pre>", page, re.S)[1]), space)

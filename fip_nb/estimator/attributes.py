@@ -16,6 +16,7 @@ import torch
 from .fitting import _Fitted
 from ..explain import equations
 from ..show import summary
+from ..show.lagged import lagged_edges
 from ..table import seeing
 from ..table.context import narrowed
 
@@ -59,6 +60,14 @@ class _Attributes(_Fitted):
         "knowledge", "experiment", "numbers" or "labels".
         """
         return seeing.labelled_graph(self._model)
+
+    @property
+    def lagged_edges_(self) -> pd.DataFrame:
+        """A time series' edges across steps, the strongest first: "cause", "effect", "lag" and "score".
+
+        A column's own past is among them. `graph_` has the edges within a step.
+        """
+        return lagged_edges(self._model).drop(columns="slope")
 
     @property
     def edge_scores_(self) -> pd.DataFrame:
