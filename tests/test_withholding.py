@@ -59,6 +59,18 @@ def rare_values_in(path, table):
     return found
 
 
+def test_a_rare_one_of_many_levels_is_withheld(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"store": [*(f"store {k % 60}" for k in range(1197)), *["secret"] * 3], "y": rng.normal(size=1200)}
+    )
+    with pytest.warns(UserWarning, match="more than 50 levels"):
+        FiP(progress=False).fit(table).save(tmp_path / "model.fip")
+    assert b"secret" not in (tmp_path / "model.fip").read_bytes()
+    assert "store 7" in {*FiP.load(tmp_path / "model.fip").sample(2000, random_state=0).store}
+    assert FiP.load(tmp_path / "model.fip", table=table).counterfactual(table, {"y": 0}).store.equals(table.store)
+
+
 def test_a_file_holds_no_rare_value_or_level(model, table, path, tmp_path):
     assert rare_values_in(path, table) == {"age": 0, "loan": 0, "salary": 0, "bonus": 0}
     assert not re.search(rb"director|auditor|spy|person", path.read_bytes())

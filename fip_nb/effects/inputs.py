@@ -111,7 +111,11 @@ class Inputs:
         residuals = y - design @ (pseudo_inverse(design.T @ design) @ (design.T @ y))
         numeric = (each.number for each in plain.readings[1:] if each.levels is None)
         free = (j for j in numeric if not is_nested(rows.array[:, stage.treatment], rows.array[:, j]))
-        codes = {j: np.unique(rows.array[:, j]) for j in free if acts_as_labels(rows.array[:, j], residuals)}
+        codes = {
+            j: np.unique(rows.array[:, j])
+            for j in free
+            if rows.columns[j].names or acts_as_labels(rows.array[:, j], residuals)
+        }
         most = min(MAX_LEVELS, len(rows) / HELD_ROWS)
         few = (Reading(j, levels) for j, levels in codes.items() if len(levels) <= most)
         return cls((*plain.readings, *few), tuple(Reading(j, each) for j, each in codes.items() if len(each) > most))

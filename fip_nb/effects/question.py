@@ -57,6 +57,7 @@ class Question:
     survives: bool = False
 
     def __post_init__(self) -> None:
+        self.column.check_few_levels("an outcome")
         for arm in self.arms:
             if not isinstance(arm, Mapping | None):
                 raise TypeError(f"An intervention must be a dict such as {{label: value}}, not {type(arm).__name__}.")
@@ -98,6 +99,7 @@ HELD_SHARE = 0.9  # Rarer values may hold the rest of the rows.
 def held_values(model: Model, label: Hashable, argument: str) -> list[Any]:
     """The levels of a treatment, or the numbers that serve as such. Empty for a dose."""
     column = model.schema.columns[model.schema.position(label, argument)]
+    column.check_few_levels(f"`{argument}`")
     if column.levels or model.kept is None:
         return list(column.levels)
     cells = model.sample.observed.values[:, model.schema.number(label, argument)]
@@ -258,6 +260,7 @@ def ask(
     cuts = []
     for number in numbers:
         check_unaffected(model.structure, question, number)
+        model.schema.variables[number].check_few_levels("`by`")
         cuts.append(Cuts.of(number, model.schema.variables[number], values[~np.isnan(values[:, number]), number]))
     asked = values if question.rows is None else encoded(model.schema, question.rows, numbers)
     return replace(question, groups=Groups.of(cuts, asked))

@@ -12,11 +12,13 @@ from typing import Any
 import pandas as pd
 
 from .fitting import _Fitted
+from ..explain.faint_edges import with_faint_edges
 from ..runtime.arguments import as_count, as_seed
 from ..table import doing, seeing
 from ..table.context import narrowed, widened
 from ..table.doing import check_identified
 from ..table.forecast import new_series, replayed
+from ..table.many_levels import named
 
 # %% ../../nbs/api/estimator/03_rows.ipynb #b3b32f02
 class _Generating(_Fitted):
@@ -53,8 +55,9 @@ class _Generating(_Fitted):
         if self._is_series:
             return new_series(model, n, do, seed)
         check_identified(model, do)
+        model = with_faint_edges(model, do)
         drawn = doing.draw(model, n, do, seed) if given is None else seeing.sample_given(model, n, do, given, seed)
-        return narrowed(model.schema, drawn)
+        return named(model.schema, narrowed(model.schema, drawn))
 
     def counterfactual(self, rows: Any, do: Mapping[Any, Any], *, random_state: Any = 0) -> pd.DataFrame:
         """What these rows would have been under an intervention, each keeping its own noise.
@@ -76,7 +79,8 @@ class _Generating(_Fitted):
         if self._is_series:
             return replayed(model, rows, do, as_seed(random_state))
         check_identified(model, do)
-        return narrowed(model.schema, doing.counterfactual(model, widened(model, rows), do, as_seed(random_state)))
+        changed = doing.counterfactual(with_faint_edges(model, do), widened(model, rows), do, as_seed(random_state))
+        return named(model.schema, narrowed(model.schema, changed))
 
 # %% ../../nbs/api/estimator/03_rows.ipynb #6aa3ec99
 class _Scoring(_Fitted):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.special import ndtr
@@ -126,7 +127,11 @@ def withheld_column(column: Column, cells: Cells) -> Column:
     seen = tuple(column.decode(torch.stack(cells.stand_ins.aminmax())).tolist())
     common = cells.distinct[~cells.is_rare].tolist()
     piles = tuple(pile for pile, encoded in zip(column.piles, column.standardize(column.piles)) if encoded in common)
-    return replace(column, seen=seen, piles=piles, **(_possible_values(column, cells) if column.grid else {}))
+    is_named = np.isin(np.arange(len(column.names)), column.decode(cells.distinct[~cells.is_rare]).round())
+    names = tuple(name if is_named[k] else WITHHELD.format(k + 1) for k, name in enumerate(column.names))
+    return replace(
+        column, names=names, seen=seen, piles=piles, **(_possible_values(column, cells) if column.grid else {})
+    )
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #805ffbda
 def withheld_noise(noise: Polyline, most_rows: int) -> Polyline:

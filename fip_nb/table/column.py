@@ -72,12 +72,17 @@ class Description:
     is_additive: bool = False
     is_derived: bool = False
     is_context: bool = False
+    names: tuple[Any, ...] = ()  # Of a column that has too many levels for mechanisms, and is held as their numbers.
     declared: str | None = None
     spread: bool | None = None
 
     def standardize(self, values: Any) -> tuple[float, ...]:
         """A few numbers in encoded units."""
         return tuple((value - self.center) / self.scale for value in values)
+
+    def check_few_levels(self, role: str) -> None:
+        if self.names:
+            raise ValueError(f"{self.label!r} has {len(self.names):,} levels, too many for {role}. Group them.")
 
     @property
     def is_nominal(self) -> bool:
@@ -114,7 +119,7 @@ class Column(Description):
             raise ValueError(f"{where} has a missing value (NaN). Fill it in, or leave that row out.")
         if self.kind == "continuous":
             return torch.from_numpy((_finite_numbers(series, where) - self.center) / self.scale)
-        return torch.from_numpy(_level_indices(series, self.levels, where))
+        return torch.from_numpy(level_indices(series, self.levels, where))
 
     def decode(self, encoded: Tensor) -> Any:
         """The one-dimensional tensor `encoded` in the user's units, as a NumPy or pandas array."""
@@ -181,7 +186,7 @@ def _finite_numbers(series: pd.Series, where: str) -> np.ndarray:
     return values
 
 
-def _level_indices(series: pd.Series, levels: tuple[Any, ...], where: str) -> np.ndarray:
+def level_indices(series: pd.Series, levels: tuple[Any, ...], where: str) -> np.ndarray:
     codes, uniques = pd.factorize(series)
     found = [plain(value) for value in uniques.tolist()]
     indices = {level: index for index, level in enumerate(levels)}

@@ -20,6 +20,7 @@ from .column import Column
 from .design import Design, cells_for, check_times, row_facts
 from .frames import as_pandas, beside
 from .lags import History, past_of
+from .many_levels import numbered
 from .model import Model
 from .sample import Sample
 from .schema import as_frame, matched_cells
@@ -85,10 +86,13 @@ def _fitted_context(sample: Sample, facts: Mapping[str, np.ndarray]) -> dict[Has
 def widened(model: Model, rows: Any) -> Any:
     """The user's `rows`, with the model's context."""
     schema = model.schema
-    if rows is None or schema.own == len(schema.columns):
+    levels = {column.label: column.names for column in schema.columns if column.names}
+    if rows is None or schema.own == len(schema.columns) and not levels:
         return rows
     own = own_schema(schema)
-    frame = as_frame(as_pandas(rows), own.header)
+    frame = numbered(as_frame(as_pandas(rows), own.header), levels)
+    if schema.own == len(schema.columns):
+        return frame
     fitted = Design.of(schema.reading)
     if fitted.is_series:
         return beside(frame, past_for(model, history_in(schema, frame)))

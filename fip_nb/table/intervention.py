@@ -72,6 +72,7 @@ class Intervention:
         *,
         argument: str = "do",
     ) -> None:
+        column.check_few_levels(f"`{argument}`")
         self.column = column
         self.n_rows = n_rows
         self.index = index

@@ -43,6 +43,7 @@ def _evidence(
         if label in do:
             raise ValueError(f"{label!r} is in both `do` and `given`. A variable is either set or seen.")
         if callable(value):
+            schema.columns[position].check_few_levels("`given`")
             tests[position] = value
         elif pd.api.types.is_list_like(value):
             raise TypeError(

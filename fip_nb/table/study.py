@@ -23,6 +23,7 @@ from .design import Design, cells_for, check_facts, row_facts, variables_of
 from .frames import as_pandas, beside
 from .knowledge import Constraints, Knowledge, graph_constraints, order_constraints
 from .lags import History, blocks_in_time, earlier_rows, series_context, warn_if_short, with_past
+from .many_levels import many_levels, numbered
 from .messages import TableWarning
 from .neighbours import undeclared_blocks
 from .read import MIN_ROWS, Table, as_table, read_whole
@@ -199,6 +200,9 @@ def read_study(
     check_facts(frame, design, facts)
     reading = {name: value for name, value in options.items() if name not in vars(design)} | {"random_state": seed}
     reading |= {"usable": facts["weights"] > 0} if "weights" in facts else {}
+    if levels := many_levels(frame, design, options.get("column_types")):
+        frame = numbered(frame, levels, "table")
+        reading["column_types"] = {**(options.get("column_types") or {}), **dict.fromkeys(levels, "scale")}
     reader = _Reader(_knowing(order, graph, knowledge) if known is None else lambda _: known, design, reading)
     history = None
     if design.is_series:
@@ -207,9 +211,10 @@ def read_study(
         variables, context = _prepared(frame, design, facts, seed, reader)
         read = reader(variables, context, [*dict(design.censored)])
     schema = _with_spreads(read.schema, spread or {})
-    columns = tuple(replace(column, is_context=column.label in context.columns) for column in schema.columns)
+    columns = [replace(column, is_context=column.label in context.columns) for column in schema.columns]
+    columns = [replace(c, names=levels[c.label], declared="discrete") if c.label in levels else c for c in columns]
     described = vars(design) | {"descriptions": _described(schema, descriptions or {})}
-    schema = replace(schema, columns=columns, reading={**schema.reading, **described})
+    schema = replace(schema, columns=tuple(columns), reading={**schema.reading, **described})
     constraints = reader.known(schema, context)
     _check_required(constraints, schema)
     facts = {name: fact[read.places.numpy()] for name, fact in facts.items()}
