@@ -140,7 +140,7 @@ def test_a_panel_may_be_indexed_dated_and_gappy(panel, within):
 def test_what_a_panel_cannot_answer_is_refused(panel, within):
     questions = {
         "absorb": lambda: within.effect("y", "sex"),
-        "hidden cause": lambda: within.sample(5, do={"sex": 1}),
+        "does not vary": lambda: within.sample(5, do={"sex": 1}),
         "no mediation": lambda: within.effect("y", {"t": 1, "z": 1}, {"t": 0, "z": 0}, adjust=[]),
         "row_effects": lambda: within.row_effects("y", "t"),
         "event study": lambda: within.event_study("y", "t"),
@@ -205,6 +205,15 @@ def test_censoring_is_undone_in_the_graph_the_samples_and_the_effect(lived):
     assert holds(effect(lived, horizon=2), 2 * (1 - np.exp(-1)) - (1 - np.exp(-2)), 0.2)
     curve = lived.dose_response("t", "y", horizon=2, plot=False).response
     assert np.isclose(curve[1] - curve[0], effect(lived, horizon=2).effect["y"])
+
+
+def test_a_rare_arm_does_not_limit_the_horizon_of_others(cohort):
+    table = cohort[:600].assign(t=cohort.t[:600].map({0: "a", 1: "b"}))
+    table.loc[0] = 0.0, "c", 0.01, False
+    model = fit(table, censored={"y": "died"}, order=["z", "t", "y"])
+    assert model.effect("y", {"t": "b"}, {"t": "a"}, horizon=1).effect["y"] > 0
+    with pytest.raises(ValueError, match="followed beyond 0.01"):
+        model.effect("y", "t", horizon=1)
 
 
 def test_a_horizon_needs_no_censoring(cohort):

@@ -42,8 +42,9 @@ from ..experiments.trials import DISAGREEMENT
 from ..learn.refits import Half, model_of_half, order_of_half, refits
 from ..stats.linear import critical
 from ..table import TableWarning, warn
+from ..table.confounded import check_identified
 from ..table.design import Design
-from ..table.doing import check_identified, draw
+from ..table.doing import draw
 from ..table.messages import listing
 from ..table.model import Model
 from ..table.sample import OBSERVED, Sample

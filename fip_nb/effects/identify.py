@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ADJUSTED', 'NO_PATH', 'RANDOMISED', 'INSTRUMENT', 'SIMULATED', 'FRONT_DOOR', 'WITHIN', 'STAGGERED', 'causal_nodes',
            'is_ruled_out', 'turned', 'covariates_for', 'Stage', 'stages_for', 'Estimand', 'is_new', 'has_instrument',
-           'starts', 'is_exposed', 'check_moves', 'identify']
+           'starts', 'is_exposed', 'identify']
 
 # %% ../../nbs/api/effects/03_identify.ipynb #74dcbb71
 from collections.abc import Collection, Sequence
@@ -20,8 +20,8 @@ from .hidden import find_way
 from .question import HELD_ROWS, Question, descendants
 from ..experiments.trials import Trial, compares, is_randomised, moves_the_treatment
 from ..table.cells import MAX_LEVELS
+from ..table.confounded import check_moves
 from ..table.design import Design
-from ..table.messages import listing
 from ..table.read import minimum_rows, width_of
 from ..table.sample import OBSERVED, Sample
 from ..table.structure import DOUBTFUL, Structure
@@ -205,22 +205,12 @@ def _by_design(rows: Sample, structure: Structure, question: Question, stages: S
         return Estimand(ADJUSTED, stages)
     return Estimand(WITHIN if starts(rows, treatment) is None else STAGGERED, stages)
 
-
-def check_moves(structure: Structure, question: Question) -> None:
-    """Refuse a treatment that is steady, and so confounded with a panel's baselines."""
-    is_context = [column.is_context for column in question.schema.variables]
-    if steady := [j for j in question.treatments if structure.known.confounded[j, is_context].any()]:
-        raise ValueError(
-            f"{listing(question.schema.labels_of(steady))} does not vary beyond the panel's units and times, which "
-            "absorb it. To compare the units themselves, fit with `cluster` in place of `unit` and `time`."
-        )
-
 # %% ../../nbs/api/effects/03_identify.ipynb #6bd4533d
 def identify(sample: Sample | None, structure: Structure, question: Question, like: Estimand | None = None) -> Estimand:
     outcome = question.outcome
     if sample is None or outcome is None or outcome in question.treatments:
         return Estimand(SIMULATED)
-    check_moves(structure, question)
+    check_moves(question.schema, structure, question.treatments)
     for treatment in question.treatments:
         is_hidden = structure.known.confounded[treatment, outcome] and not is_ruled_out(structure, [treatment], outcome)
         if is_hidden and structure.order.index(outcome) < structure.order.index(treatment):

@@ -19,7 +19,7 @@ from .estimation import Answer, completed, pooled
 from .identify import NO_PATH, STAGGERED, identify, starts
 from .question import Question, up_to
 from .staggered import event_gaps, trend_test
-from .survival import follow_up, furthest, strata_of
+from .survival import follow_up, last_horizon
 from ..table import TableWarning, warn
 from ..table.model import Model
 
@@ -31,7 +31,7 @@ def default_times(model: Model, question: Question) -> list[float]:
     assert question.outcome is not None
     rows = model.sample.observed.complete(question.treatments)
     times, is_censored = follow_up(rows, question.outcome)
-    last = furthest(times, is_censored, strata_of(rows, identify(model.sample, model.structure, question)))
+    last = last_horizon(rows, question, identify(model.sample, model.structure, question))
     return np.unique(np.quantile(times[~is_censored & (0 < times) & (times <= last)], DECILES, method="lower")).tolist()
 
 

@@ -25,7 +25,7 @@ from .simulation import decoded, simulated_changes, with_paths
 from .tails import Split, has_tail
 from ..stats.linear import critical
 from ..table.column import Column
-from ..table.doing import check_identified
+from ..table.confounded import check_identified
 from ..table.frames import as_pandas
 from ..table.model import Model
 from ..table.sample import OBSERVED, Sample

@@ -15,8 +15,8 @@ from .fitting import _Fitted
 from ..explain.faint_edges import with_faint_edges
 from ..runtime.arguments import as_count, as_seed
 from ..table import doing, seeing
+from ..table.confounded import check_identified
 from ..table.context import narrowed, widened
-from ..table.doing import check_identified
 from ..table.forecast import new_series, replayed
 from ..table.many_levels import named
 

@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..effects.identify import check_moves
 from ..effects.question import held_values
 from .charts import Axis, Chart
 from .query import Query, cells_of, rounded
 from ..table import Column, TableWarning
-from ..table.doing import check_identified, draw
+from ..table.confounded import check_identified, check_moves
+from ..table.doing import draw
 from ..table.model import Model
 from ..table.sample import thinned
 

@@ -62,8 +62,8 @@ def horizons(model: Model, treatment: int, outcome: int) -> tuple[float, float]:
     times, is_censored = follow_up(rows, outcome)
     has_arms = held_values(model, rows.columns[treatment].label, "treatment")
     _, arms, counts = np.unique(rows.array[:, treatment] * bool(has_arms), return_inverse=True, return_counts=True)
-    latest = furthest(times, is_censored, arms)
     common = np.flatnonzero(counts >= min(HELD_ROWS, counts.max()))
+    latest = furthest(*(each[np.isin(arms, common)] for each in (times, is_censored, arms)))
     usual = min(latest, *(np.quantile(times[arms == arm], 1 - IN_VIEW) for arm in common)) or times.max()
     step = 10.0 ** (math.floor(math.log10(usual)) - 1)
     return rounded(np.array([step * math.floor(usual / step)]), 10 * step)[0], latest
