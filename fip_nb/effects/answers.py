@@ -98,7 +98,7 @@ def why_disputed(structure: Structure, question: Question, estimand: Estimand) -
         f"a sign of a hidden common cause. {_BASIS[ADJUSTED]}"
     ] * bool(disputed)
 
-# %% ../../nbs/api/effects/13_answers.ipynb #9de74a83
+# %% ../../nbs/api/effects/13_answers.ipynb #13425570
 def _far_note(sample: Sample, question: Question, answer: Answer) -> list[str]:
     trial = answer.estimand.trial
     if not trial or trial.tests or is_new(trial, question) or not has_instrument(trial, question):
@@ -143,7 +143,7 @@ def answer(model: Model, question: Question) -> tuple[Answer, list[Estimand]]:
     far = [] if model.kept is None or not found.estimand.stages else _far_note(model.sample, question, found)
     return found._replace(notes=[*zero, *doubts, *disputed, *far, *found.notes]), rivals
 
-
+# %% ../../nbs/api/effects/13_answers.ipynb #30ff258e
 ASSUMPTIONS = {
     ADJUSTED: "A back door: what affects both {cause} and {effect} does so through the columns adjusted for.",
     RANDOMISED: "In the experiment, chance alone set {cause}.",

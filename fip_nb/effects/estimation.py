@@ -165,7 +165,7 @@ def _means_of(rows: Sample, question: Question, estimand: Estimand, people: Peop
     middle = staged_mean(regressions(rows, stages, arms[::-1], outcome, seed), people, arms[::-1])
     return Estimate.joined([means, middle], -2).combined(np.eye(3)[[0, 2, 1]])
 
-# %% ../../nbs/api/effects/12_estimation.ipynb #3978f5f9
+# %% ../../nbs/api/effects/12_estimation.ipynb #a3367291
 def by_adjustment(sample: Sample, question: Question, estimand: Estimand, seed: int) -> Answer | None:
     """The answer from a sample with no gap in the columns that it needs, or None if the rows call for the model."""
     assert question.outcome is not None
@@ -206,7 +206,7 @@ def by_adjustment(sample: Sample, question: Question, estimand: Estimand, seed: 
         )
     return Answer(means, estimand, len(rows), notes, fits[0])
 
-
+# %% ../../nbs/api/effects/12_estimation.ipynb #c8d4e752
 def _by_least_squares(rows: Sample, question: Question, estimand: Estimand, seed: int) -> Answer:
     """The answer through an instrument, a front door or a panel. Each group is a study of its own."""
     if question.rows is not None:

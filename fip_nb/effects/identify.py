@@ -101,7 +101,7 @@ def stages_for(rows: Sample, structure: Structure, question: Question) -> list[S
     later = [{*causes[place:]} | descendants(structure.possible, causes[place:]) for place in range(len(causes))]
     return [_stage(rows, question, cause, relevant - left_out) for cause, left_out in zip(causes, later)]
 
-# %% ../../nbs/api/effects/03_identify.ipynb #2a2ce1fd
+# %% ../../nbs/api/effects/03_identify.ipynb #38f8c981
 ADJUSTED = "doubly robust"
 NO_PATH = "no path"
 RANDOMISED = "randomised"
@@ -129,7 +129,7 @@ class Estimand(NamedTuple):
     def columns(self) -> list[int]:
         return list(dict.fromkeys(j for stage in self.stages for j in (stage.treatment, *stage.covariates, *self.via)))
 
-
+# %% ../../nbs/api/effects/03_identify.ipynb #a4d9d1ab
 def _trial(sample: Sample, structure: Structure, stage: Stage, outcome: int) -> Trial | None:
     nodes = causal_nodes(structure, [stage.treatment], outcome)
     targets = [{*each.targets} for each in structure.experiments]

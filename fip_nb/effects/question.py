@@ -195,7 +195,7 @@ def _filled(model: Model, rows: Any, outcome: Hashable, seed: int) -> pd.DataFra
             frame.isetitem(place, drawn.iloc[:, labels.index(frame.columns[place])].array)
     return frame
 
-# %% ../../nbs/api/effects/02_question.ipynb #100b2b32
+# %% ../../nbs/api/effects/02_question.ipynb #03c9d3a0
 DRAWS = 20_000  # Rows that stand in for the table's, where a model has none.
 
 
@@ -220,7 +220,7 @@ def examples(model: Model) -> np.ndarray:
         return model.sample.observed.array
     return model.schema.encode(draw(model, DRAWS, None, 0))[0][:, model.schema.varying].numpy()
 
-
+# %% ../../nbs/api/effects/02_question.ipynb #4ff8f658
 def ask(
     model: Model,
     outcome: Hashable,

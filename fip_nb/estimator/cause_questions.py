@@ -17,43 +17,14 @@ from matplotlib.axes import Axes
 
 from .fitting import _Fitted
 from ..explain import blame, suspects
-from ..explain.changes import FEWEST_ROWS
 from ..explain.walks import Outcome
 from ..runtime import seeds
 from ..runtime.arguments import as_count, as_seed
 from ..show import causes
 from ..table.context import narrowed
 from ..table.messages import listing, warn
-from ..table.model import NEEDS_ROWS, Model
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b62c222
-def _generator(random_state: Any, purpose: str) -> torch.Generator:
-    return seeds.torch_stream(as_seed(random_state), purpose)
-
-
-def _subject(outcome: Hashable, category: Any) -> str:
-    return str(outcome) if category is None else f"P({outcome} = {category})"
-
-
-def _players(state: Model, outcome: Outcome) -> list[int]:
-    return [state.positions[player] for player in outcome.players]
-
-
-def _tables(state: Model, new_table: Any, against: Any) -> tuple[torch.Tensor, torch.Tensor, suspects.Suspects]:
-    if against is None and state.kept is None:
-        raise ValueError(f"This needs old rows as `against`, or else {NEEDS_ROWS}.")
-    new = suspects.read_suspects(state, new_table, "new_table")
-    if against is None:
-        old, held_out = (suspects.sound_rows(state, gaps=True, held_out=is_so) for is_so in (False, True))
-    else:
-        old = held_out = suspects.read_suspects(state, against, "against", unseen=False).x
-    if (fewer := min(len(old), len(new.x))) < FEWEST_ROWS:
-        raise ValueError(
-            f"Each table needs at least {FEWEST_ROWS} rows, not {fewer}. For single rows, use `root_causes`."
-        )
-    return old, held_out, new
-
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #1b25323e
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #b132559d
 class _RootCauses(_Fitted):
     def root_causes(
         self,
@@ -86,17 +57,17 @@ class _RootCauses(_Fitted):
             k ** 2 / 2 whatever its tails. `idxmax(axis=1)` names each row's prime suspect.
         """
         state = self._model
-        generator = _generator(random_state, "root causes")
+        generator = seeds.torch_stream(as_seed(random_state), "root causes")
         target = None if outcome is None else Outcome(state.scm, suspects.variable_of(state, outcome))
         variables = target.players if target else None
         table = blame.surprise_table(state, suspects.read_suspects(state, rows), variables, generator)
         table = narrowed(state.schema, table)
         if plot or ax:
-            shown = [j for j in _players(state, target) if j < state.schema.own] if target else slice(None)
+            shown = [j for j in suspects.positions_of(state, target) if j < state.schema.own] if target else slice(None)
             causes.draw_surprise(table.iloc[:, shown], ax)
         return table
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #bc5ca18c
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #ca3bf95e
 class _Contributions(_Fitted):
     def contributions(
         self,
@@ -135,7 +106,7 @@ class _Contributions(_Fitted):
         """
         state = self._model
         self._refuse_series("contributions")
-        generator = _generator(random_state, "contributions")
+        generator = seeds.torch_stream(as_seed(random_state), "contributions")
         walks = None if walks is None else as_count(walks, "walks", 2)
         names, readings = zip(*suspects.readings(state, outcome, category).items())
         suspect = suspects.read_suspects(state, rows, unseen=False)
@@ -146,12 +117,12 @@ class _Contributions(_Fitted):
                 "such a variable includes its mechanism's error of extrapolation, which belongs to what moved them."
             )
         if plot or ax:
-            subject = _subject(outcome, names[0] if len(names) == 1 else "the row's own")
-            shares = table.iloc[:, _players(state, readings[0])].mean()
+            subject = causes.subject_of(outcome, names[0] if len(names) == 1 else "the row's own")
+            shares = table.iloc[:, suspects.positions_of(state, readings[0])].mean()
             causes.draw_shares(shares, f"{subject} less its mean", ax)
         return table
 
-# %% ../../nbs/api/estimator/32_cause_questions.ipynb #d9f54fdf
+# %% ../../nbs/api/estimator/32_cause_questions.ipynb #842c6b1b
 class _CauseQuestions(_RootCauses, _Contributions):
     """What a fitted model answers about root causes."""
 
@@ -203,9 +174,9 @@ class _CauseQuestions(_RootCauses, _Contributions):
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
         state = self._model
         self._refuse_series("explain_change")
-        generator = _generator(random_state, "changes")
+        generator = seeds.torch_stream(as_seed(random_state), "changes")
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
-        old, held_out, new = _tables(state, new_table, against)
+        old, held_out, new = suspects.old_and_new(state, new_table, against)
         table = blame.change_table(state, old, held_out, new, alpha, generator)
         if readings:
             changed = torch.tensor(table["changed"].to_numpy())
@@ -216,8 +187,8 @@ class _CauseQuestions(_RootCauses, _Contributions):
             warn(note)
         ranked = table.iloc[np.lexsort([-table["size"], ~table["changed"]])]
         if (plot or ax) and readings:
-            shown = table["contribution"].iloc[_players(state, readings[category])]
-            causes.draw_shares(shown, f"the shift in {_subject(outcome, category)}", ax)
+            shown = table["contribution"].iloc[suspects.positions_of(state, readings[category])]
+            causes.draw_shares(shown, f"the shift in {causes.subject_of(outcome, category)}", ax)
         elif plot or ax:
             causes.draw_changes(ranked, ax)
         return ranked

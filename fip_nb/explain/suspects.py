@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['LARGEST', 'FEWEST_FILLS', 'MOST_FILLS', 'BLOCK_ROWS', 'STAND_INS', 'Suspects', 'read_suspects', 'copies',
-           'over_fills', 'sound_rows', 'reaches', 'variable_of', 'readings']
+           'over_fills', 'sound_rows', 'reaches', 'variable_of', 'readings', 'old_and_new', 'positions_of']
 
-# %% ../../nbs/api/explain/07_suspects.ipynb #e016001a
+# %% ../../nbs/api/explain/07_suspects.ipynb #8fdc512f
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 from torch import Generator, Tensor
 
+from .changes import FEWEST_ROWS
 from .reach import Reach
 from .walks import Outcome
 from ..runtime import seeds
@@ -159,3 +160,24 @@ def readings(fitted: Model, outcome: Hashable, category: Any) -> dict[Any, Outco
     wanted = [category] if category is not None else levels[1:] if len(levels) == 2 else levels
     indicators = torch.eye(len(levels), dtype=torch.float64)
     return {level: Outcome(model, variable, indicators[levels.index(level)]) for level in wanted}
+
+# %% ../../nbs/api/explain/07_suspects.ipynb #1da91086
+def old_and_new(fitted: Model, new_table: Any, against: Any) -> tuple[Tensor, Tensor, Suspects]:
+    """The old rows, those of them that trained no network, and the new rows."""
+    if against is None and fitted.kept is None:
+        raise ValueError(f"This needs old rows as `against`, or else {NEEDS_ROWS}.")
+    new = read_suspects(fitted, new_table, "new_table")
+    if against is None:
+        old, held_out = (sound_rows(fitted, gaps=True, held_out=is_so) for is_so in (False, True))
+    else:
+        old = held_out = read_suspects(fitted, against, "against", unseen=False).x
+    if (fewer := min(len(old), len(new.x))) < FEWEST_ROWS:
+        raise ValueError(
+            f"Each table needs at least {FEWEST_ROWS} rows, not {fewer}. For single rows, use `root_causes`."
+        )
+    return old, held_out, new
+
+
+def positions_of(fitted: Model, outcome: Outcome) -> list[int]:
+    """Where the outcome's ancestors, and itself, stand in the user's table."""
+    return [fitted.positions[player] for player in outcome.players]

@@ -247,7 +247,7 @@ def is_straight(search: Search, parents: list[int], fit: Smoother) -> bool:
     is_plain = not is_heavy(fit.residual(value[:, None]))
     return is_plain and not (margins > 1).any() and not search.hidden_pair(left, [], STRAIGHT_RATE)
 
-# %% ../../nbs/api/learn/05_search.ipynb #d69c7790
+# %% ../../nbs/api/learn/05_search.ipynb #e4f6dbbb
 # A round adds up to three parents, or half as many as there are.
 GROWTH = 3
 ROUNDS = 12
@@ -280,7 +280,7 @@ def grow(search: Search, parents: list[int]) -> tuple[list[int], Tuning]:
         parents = parents + new
     return parents, search.tuning(parents)
 
-
+# %% ../../nbs/api/learn/05_search.ipynb #60d79440
 # To pass a test this much stricter on these rows is neither chance nor echo.
 GLANCE_ROWS = 1500
 GLANCE_STRICTNESS = 3

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from .label_words import FILLERS, stamp, time_cues, tokens, words_in
 from ..runtime import files
+from ..stats.linear import solved
 
 # %% ../../nbs/api/order/30_labels.ipynb #e7235420
 def pool(rows: Tensor, present: Tensor) -> Tensor:
@@ -138,7 +139,7 @@ def _taught(name: str) -> Callable[[Sequence[str]], Tensor]:
     centre = inputs.mean(0)
     centred = inputs - centre
     penalty = RIDGE * len(inputs) * centred.var() * torch.eye(len(centre))
-    slopes = torch.linalg.solve(centred.T @ centred + penalty, centred.T @ targets)
+    slopes = solved(centred.T @ centred + penalty, centred.T @ targets)
     return lambda texts: targets.mean(0) + (encode(texts).double() - centre) @ slopes
 
 

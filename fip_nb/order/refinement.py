@@ -16,12 +16,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from ..stats.basis import keep_varying, standardize
-from ..stats.linear import squared_t
+from ..stats.linear import factored, squared_t
 
 # %% ../../nbs/api/order/05_refinement.ipynb #ref05
 def _residuals(table: Tensor) -> tuple[Tensor, Tensor]:
     """The `(d, n)` residuals, of variance 1, of each column on those before it, and the triangular factor."""
-    frame, triangle = torch.linalg.qr(table)
+    frame, triangle = factored(table)
     return (frame.T * len(table) ** 0.5).float().contiguous(), triangle
 
 
@@ -89,7 +89,7 @@ def tuck_edges(table: Tensor, order: list[int], before: Tensor) -> list[int]:
         if fixed[first, places[first : places.index(first)]].any():
             continue
         new = [order[place] for place in places]
-        rotation, triangle = torch.linalg.qr(factor[:, new])
+        rotation, triangle = factored(factor[:, new])
         new_counts = edge_counts(triangle, n)
         changed = slice(first, last + 1)
         if (added := new_counts.sum() - counts.sum()) > MOST_NEW_EDGES:

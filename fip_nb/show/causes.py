@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['MOST_BARS', 'MARKED', 'OPPOSED', 'UNMARKED', 'FALSE_ALARMS', 'LINEAR_UP_TO', 'draw_surprise', 'draw_shares',
-           'draw_changes']
+           'draw_changes', 'subject_of']
 
 # %% ../../nbs/api/show/04_causes.ipynb #a6853ffd
 import math
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,3 +77,7 @@ def draw_changes(changes: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.legend(handles=handles, frameon=False, loc="lower right")
     ax.set_xlim(left=0)
     return ax
+
+# %% ../../nbs/api/show/04_causes.ipynb #fdbf18e4
+def subject_of(outcome: Hashable, category: Any) -> str:
+    return str(outcome) if category is None else f"P({outcome} = {category})"

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .basis import expand, standardize
-from .linear import with_intercept
+from .linear import frame_of, principal_axes, with_intercept
 
 # %% ../../nbs/api/stats/04_smoother.ipynb #29a5ffbf
 HEAVY_KURTOSIS = 8.0  # Above the Laplace distribution's 6, at which least squares still does well.
@@ -35,7 +35,7 @@ def is_heavy(values: Tensor) -> bool:
 def orthonormal(columns: Tensor) -> Tensor:
     """A float32 orthonormal basis of the centred `(n, k)` columns, without their faint directions."""
     centred = (columns - columns.mean(dim=0)).double()
-    variances, directions = torch.linalg.eigh((centred.T @ centred).cpu())
+    variances, directions = principal_axes((centred.T @ centred).cpu())
     usable = variances > 1e-4 * variances[-1:]
     return ((directions[:, usable] * variances[usable].rsqrt()).T.to(centred) @ centred.T).float().T
 
@@ -75,11 +75,11 @@ class Smoother:
     """
 
     def __init__(self, line: Tensor, curved: Tensor | None = None) -> None:
-        self.frame = torch.linalg.qr(with_intercept(line))[0]
+        self.frame = frame_of(with_intercept(line))
         frame = self.frame.T.float()
         n = len(line)
         self.curved = frame[:0] if curved is None else curved.T.addmm_((frame @ curved).T, frame, alpha=-1)
-        variances, axes = torch.linalg.eigh(lower_gram(self.curved))
+        variances, axes = principal_axes(lower_gram(self.curved))
         usable = (variances > 1e-6 * variances[-1:].clamp(min=n / 10)).nonzero()[:, 0].flip(0)
         variances = variances[usable]
         self.axes = (axes.T[usable] * variances[:, None].rsqrt()).to(frame)  # The strongest is first.
@@ -105,7 +105,7 @@ class Smoother:
         left = torch.addmm(wanted, wanted @ frame, frame.T, alpha=-1)
         if not len(self.axes):
             return left, self.shrinkage[:1].expand(len(left), 0)
-        unit = torch.linalg.vector_norm(left, dim=1, keepdim=True).clamp(min=torch.finfo(left.dtype).tiny)
+        unit = left.norm(dim=1, keepdim=True).clamp(min=torch.finfo(left.dtype).tiny)
         coordinates = (left / unit).float() @ self.curved.T @ self.axes.T
         errors = (1 - self._explained @ coordinates.T.square()) / self._freedom
         shrinkage = self.shrinkage.index_select(0, errors.argmin(dim=0))

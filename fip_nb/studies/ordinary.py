@@ -18,6 +18,7 @@ from scipy.stats import t as student
 
 from .. import FiP, TableWarning
 from ..benchmarks.cases import Case, run_study
+from ..stats.linear import pseudo_inverse
 
 # %% ../../nbs/api/studies/36_ordinary.ipynb #b6eb4e96
 FACTORS: dict[str, tuple[Any, ...]] = {
@@ -108,7 +109,7 @@ CONFIDENCE = 0.95
 
 def least_squares_width(study: Study) -> float:
     design = study.design
-    inverse = np.linalg.pinv(design.T @ design)
+    inverse = pseudo_inverse(design.T @ design)
     residuals = study.table.y - design @ (inverse @ (design.T @ study.table.y))
     freedom = len(design) - design.shape[1]
     return 2 * student.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(inverse[0, 0] * (residuals @ residuals) / freedom)

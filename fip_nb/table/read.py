@@ -156,7 +156,7 @@ def _complete_rows(cells: list[pd.Series], labels: list[Hashable], missing: str)
         raise ValueError(f"{account}. Pass missing='use' to learn from those rows, or missing='drop' not to.")
     return keep, account
 
-# %% ../../nbs/api/table/09_read.ipynb #2ad703a9
+# %% ../../nbs/api/table/09_read.ipynb #db5e5df7
 def _check_rows(count: int, width: int, account: str) -> None:
     if count < minimum_rows(width):
         cause = (
@@ -201,7 +201,7 @@ def _check_columns(columns: list[Column], limits: list[tuple[float, float] | Non
         )
     return width
 
-
+# %% ../../nbs/api/table/09_read.ipynb #2f3d0491
 def _check_spellings(columns: list[Column]) -> None:
     twins = {column.label: twin_levels(column.levels) for column in columns}
     if named := "; ".join(f"{label!r} has {', '.join(map(ascii, found))}" for label, found in twins.items() if found):
