@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN', 'LABEL_DISCOUNT', 'LEAST_SPREAD_SHARE', 'TEST_ROWS',
            'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'PLAIN_PART', 'OTHER_PART', 'STRAIGHT_RATE', 'LINED_SHARE', 'GROWTH',
-           'ROUNDS', 'NEAR_BEST', 'TWIN_CORRELATION', 'GLANCE_ROWS', 'GLANCE_STRICTNESS', 'GLANCE_SHARE', 'edge_rate',
-           'log_size', 'Leftover', 'number_leftover', 'leftover', 'examine', 'inflation', 'Search', 'line_parents',
-           'is_straight', 'with_twins', 'grow', 'challenge', 'find_parents', 'find_graph']
+           'ROUNDS', 'NEAR_BEST', 'TWIN_CORRELATION', 'GLANCE_ROWS', 'GLANCE_STRICTNESS', 'GLANCE_SHARE', 'TRENDING',
+           'edge_rate', 'log_size', 'Leftover', 'number_leftover', 'leftover', 'examine', 'inflation', 'Search',
+           'line_parents', 'is_straight', 'with_twins', 'grow', 'challenge', 'find_parents', 'parents_beside_trend',
+           'find_graph']
 
 # %% ../../nbs/api/learn/05_search.ipynb #ef69762f
 import math
@@ -329,11 +330,24 @@ def find_parents(search: Search) -> list[int]:
     parents = with_twins(search, grown)
     return sorted(challenge(search, parents, tuning if parents == grown else search.tuning(parents)))
 
-# %% ../../nbs/api/learn/05_search.ipynb #68f86cb9
+# %% ../../nbs/api/learn/05_search.ipynb #5b883fcd
+TRENDING = 0.5  # A correlation with time.
+
+
+def parents_beside_trend(search: Search) -> list[int]:
+    trend = search.data.trend
+    if trend is None or trend not in search.others(search.required):
+        return find_parents(search)
+    if search.rows.x[:, [trend, search.variable]].T.corrcoef()[0, 1].abs() < TRENDING:
+        return find_parents(search)
+    parents = find_parents(replace(search, required=[*search.required, trend]))
+    return find_parents(replace(search, allowed=parents, required=[each for each in parents if each != trend]))
+
+# %% ../../nbs/api/learn/05_search.ipynb #72cd5609
 def _parents_and_shares(data: Data, allowed: Tensor, required: Tensor, variable: int) -> tuple[list[int], dict]:
     known = (edges[:variable, variable].nonzero()[:, 0].tolist() for edges in (allowed, required))
     search = Search(data.on_device.counting(variable), variable, next(known), next(known), edge_rate(len(allowed)))
-    return find_parents(search), search.shares
+    return parents_beside_trend(search), search.shares
 
 
 def find_graph(data: Data, allowed: Tensor, required: Tensor) -> tuple[Tensor, Tensor]:
