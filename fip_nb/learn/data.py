@@ -16,16 +16,15 @@ from typing import Any, Self
 import torch
 from torch import Generator, Tensor, nn
 
+from .in_time import InTime
 from ..runtime import devices, seeds
 from ..scm.family import Categorical
 from ..scm.fixed_point import slot_ranges, total
 from ..scm.support import Continuum, Grid, Support
 from ..scm.terms import Term
 from ..stats.linear import independent, triangular_factor
-from ..table.clock import TREND
 from ..table.column import Column
 from ..table.design import Design
-from ..table.lags import lag_bias
 from ..table.sample import Sample
 
 # %% ../../nbs/api/learn/01_data.ipynb #295bf8de
@@ -115,8 +114,7 @@ class Columns:
 
     `counts` marks the cells whose mechanism is the one to be learned (by default all), `filled` those that were
     missing and have been drawn (by default none). `cluster` has the keys of any clusters, and `rows` gives each row's
-    place in the table that it was cut from. `bias` is the partial correlation that each column may show as a parent when
-    it is none, and `trend` is the column that holds a time series' trend.
+    place in the table that it was cut from.
     """
 
     x: Tensor
@@ -127,8 +125,7 @@ class Columns:
     cluster: Tensor | None = None
     sequence: Tensor | None = None  # The rows' places in the user's table, if neighbours there proved alike.
     rows: Tensor | slice = field(default_factory=lambda: slice(None))
-    bias: Tensor | None = None
-    trend: int | None = None
+    in_time: InTime | None = None
     cache: dict = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -152,22 +149,12 @@ class Columns:
         drawn = [mask for mask in (rows.filled, rows.censored) if mask is not None]
         filled = torch.stack(drawn).any(dim=0)[:, order] if drawn else None
         counts = None if rows.counts is None else rows.counts[:, order]
-        bias = None if rows.unit is None else lag_bias(rows.schema, rows.unit.numpy())[order]
-        is_trend = [rows.columns[j].is_context and rows.columns[j].label == TREND for j in order]
-        trend = is_trend.index(True) if any(is_trend) else None
+        in_time = InTime.of(rows, order) if Design.of(rows.schema.reading).is_series else None
         domains = [domain_of(rows.columns[j]) for j in order]
         is_declared = rows.cluster is None or Design.of(rows.schema.reading).ties_rows
         cluster, sequence = (rows.cluster, None) if is_declared else (None, rows.places)
         return cls(
-            rows.values.T[order].contiguous().T,
-            domains,
-            options,
-            counts,
-            filled,
-            cluster,
-            sequence,
-            bias=bias,
-            trend=trend,
+            rows.values.T[order].contiguous().T, domains, options, counts, filled, cluster, sequence, in_time=in_time
         )
 
     def counting(self, variable: int) -> Self:

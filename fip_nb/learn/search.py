@@ -162,8 +162,8 @@ def inflation(data: Data, variable: int) -> Tensor:
             x = x[data.sequence.argsort()]
             by_slot = serial_inflation(x[:, : own.start], x[:, own])
         factors.scatter_reduce_(0, data.owner[: own.start], torch.from_numpy(by_slot), "amax")
-    if data.bias is not None:
-        factors = (factors.sqrt() + data.bias * math.sqrt(len(data) / critical(edge_rate(len(factors))))).square()
+    if data.in_time is not None:
+        factors = data.in_time.inflated(factors, variable, len(data), edge_rate(len(factors)))
     if data.filled is None:
         return factors
     share = (data.filled | data.filled[:, [variable]]).double().mean(dim=0)
@@ -335,7 +335,7 @@ TRENDING = 0.5  # A correlation with time.
 
 
 def parents_beside_trend(search: Search) -> list[int]:
-    trend = search.data.trend
+    trend = None if search.data.in_time is None else search.data.in_time.trend
     if trend is None or trend not in search.others(search.required):
         return find_parents(search)
     if search.rows.x[:, [trend, search.variable]].T.corrcoef()[0, 1].abs() < TRENDING:
