@@ -16,7 +16,7 @@ import pandas as pd
 from . import Schema
 from .baselines import baselines_of
 from .clock import Clock
-from .column import Column
+from .column import Column, holds_numbers
 from .design import Design, cells_for, check_times, row_facts
 from .frames import as_pandas, beside
 from .lags import History, past_of
@@ -24,7 +24,7 @@ from .model import Model
 from .sample import Sample
 from .schema import as_frame, matched_cells
 
-# %% ../../nbs/api/table/37_context.ipynb #6cbd76cf
+# %% ../../nbs/api/table/37_context.ipynb #9f722790
 def own_schema(schema: Schema) -> Schema:
     """That of the user's columns."""
     return replace(schema, columns=schema.columns[: schema.own])
@@ -42,6 +42,8 @@ def history_in(schema: Schema, frame: pd.DataFrame, argument: str = "rows") -> H
         raise ValueError(
             f"In a time series, `{argument}` must be a DataFrame with {design.time!r} as a column or index."
         )
+    if clock_in(schema).has_dates and holds_numbers(cells_for(frame, design.time, "time")):
+        raise ValueError(f"The times in `{argument}` must be dates, as {design.time!r} was in the fitted table.")
     unit = design.unit if design.unit in labels else None
     facts = row_facts(frame, Design(unit=unit, time=design.time))
     check_times(frame, Design(unit=unit, time=design.time), facts)
@@ -51,7 +53,7 @@ def history_in(schema: Schema, frame: pd.DataFrame, argument: str = "rows") -> H
     values = np.column_stack([column.encode(each, argument, gaps=True) for column, each in cells])
     return History(pd.Index(unnamed if unit is None else cells_for(frame, unit, "unit")), facts["time"], values)
 
-
+# %% ../../nbs/api/table/37_context.ipynb #04968f8e
 def past_for(model: Model, history: History) -> dict[Hashable, np.ndarray]:
     """The context of these rows, in the user's units."""
     schema = model.schema
@@ -66,7 +68,7 @@ def past_for(model: Model, history: History) -> dict[Hashable, np.ndarray]:
 
 
 def known_levels(column: Column, cells: Any) -> np.ndarray:
-    """Context as numbers, with NaN for a level that the fit never saw, such as a Sunday among business days."""
+    """Context as numbers, with NaN for an unseen level."""
     values = np.asarray(cells, float)
     return np.where(np.isin(values, column.levels), values, np.nan) if column.levels else values
 
