@@ -81,5 +81,4 @@ class _Attributes(_Fitted):
 
     def equations(self) -> equations.Equations:
         """Each mechanism as text, in the user's units: a dict by label, causes first, that prints readably."""
-        written = equations.equations(self._model)
-        return equations.Equations({label: text for label, text in written.items() if label in self.order_})
+        return equations.equations(self._model)
