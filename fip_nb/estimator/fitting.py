@@ -16,7 +16,6 @@ from sklearn.exceptions import NotFittedError
 from ..experiments.learner import PoolingLearner
 from ..paper.preset import PaperLearner
 from ..show import summary
-from ..show.lagged import series_html, series_text
 from ..table.design import Design
 from ..table.knowledge import Knowledge
 from ..table.model import Learner, Model
@@ -58,14 +57,10 @@ class _Fitted(BaseEstimator):
             )
 
     def __str__(self) -> str:
-        if not self.__sklearn_is_fitted__():
-            return repr(self)
-        return (series_text if self._is_series else summary.model_text)(self._model)
+        return summary.model_text(self._model) if self.__sklearn_is_fitted__() else repr(self)
 
     def _repr_html_(self) -> str:  # type: ignore[override]
-        if not self.__sklearn_is_fitted__():
-            return "<p><b>FiP</b>, not fitted yet.</p>"
-        return (series_html if self._is_series else summary.model_html)(self._model)
+        return summary.model_html(self._model) if self.__sklearn_is_fitted__() else "<p><b>FiP</b>, not fitted yet.</p>"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": self._repr_html_()}
