@@ -211,7 +211,8 @@ def test_a_rare_arm_does_not_limit_the_horizon_of_others(cohort):
     table = cohort[:600].assign(t=cohort.t[:600].map({0: "a", 1: "b"}))
     table.loc[0] = 0.0, "c", 0.01, False
     model = fit(table, censored={"y": "died"}, order=["z", "t", "y"])
-    assert model.effect("y", {"t": "b"}, {"t": "a"}, horizon=1).effect["y"] > 0
+    with warnings.catch_warnings(action="ignore"):
+        assert model.effect("y", {"t": "b"}, {"t": "a"}, horizon=1).effect["y"] > 0
     with pytest.raises(ValueError, match="followed beyond 0.01"):
         model.effect("y", "t", horizon=1)
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from ..stats.clusters import design_effect
 from ..stats.cross_fitting import CrossFit
 from ..stats.linear import SINGULAR, slopes_of, span_of
 
@@ -49,7 +50,9 @@ STEP_ROWS = 20  # On either side.
 MOST_JUMPS = 3
 
 
-def best_step(doses: np.ndarray, basis: np.ndarray, residuals: np.ndarray, root: np.ndarray) -> float | None:
+def best_step(
+    doses: np.ndarray, basis: np.ndarray, residuals: np.ndarray, root: np.ndarray, inflation: float = 1.0
+) -> float | None:
     """Where a step would explain most of `residuals`, if it passes. The rows are sorted, and multiplied by `root`."""
     places = np.flatnonzero(np.diff(doses) > 0)
     places = places[(places >= STEP_ROWS) & (places < len(doses) - STEP_ROWS)]
@@ -61,7 +64,7 @@ def best_step(doses: np.ndarray, basis: np.ndarray, residuals: np.ndarray, root:
     own = root[:, 0] * (doses <= doses[places[best]]) - basis @ known[best]
     # Rows near a step may be noisier than the rest. They may also only seem quiet, in a run without a rare event.
     variance = max(np.square(own[:, None] * residuals).sum(), own @ own * np.square(residuals).sum() / len(own))
-    passes = np.square(own @ residuals).sum() > STEP_BAR * variance
+    passes = np.square(own @ residuals).sum() > inflation * STEP_BAR * variance
     return float(doses[places[best] : places[best] + 2].mean()) if passes else None
 
 # %% ../../nbs/api/effects/05_doses.ipynb #140c2f9a
@@ -77,8 +80,12 @@ def choose_spline(
     weights: np.ndarray,
     is_bent: bool,
     piles: Sequence[float] = (),
+    inflation: float = 1.0,
 ) -> Spline:
-    """A spline of `doses` that is supple enough for `y`, in a weighted regression beside the features `others`."""
+    """A spline of `doses` that is supple enough for `y`, in a weighted regression beside the features `others`.
+
+    Rows that depend on each other need `inflation` times the evidence.
+    """
     rows = doses.argsort()
     doses = doses[rows]
     others = others[rows]
@@ -89,10 +96,10 @@ def choose_spline(
         basis = span_of(np.hstack([spline(doses), others]) * root)
         residuals = y - basis @ (basis.T @ y)
         error = np.square(residuals).sum() + SINGULAR * np.square(y).sum() + 1e-300
-        if len(spline.steps) < MOST_JUMPS and (step := best_step(doses, basis, residuals, root)) is not None:
+        if len(spline.steps) < MOST_JUMPS and (step := best_step(doses, basis, residuals, root, inflation)) is not None:
             return fitted(replace(spline, steps=(*spline.steps, step)))
         price = KNOT_PRICE * np.log(len(y)) * len(spline.knots) + STEP_BAR * len(spline.steps)
-        return (len(y) - others.shape[1]) * np.log(error) + price, spline
+        return (len(y) - others.shape[1]) * np.log(error) + inflation * price, spline
 
     scores, splines = zip(*(fitted(replace(Spline.of(doses, size), piles=tuple(piles))) for size in KNOT_COUNTS))
     best = int(np.argmin(scores))
@@ -146,7 +153,9 @@ class DoseCurve:
         response = mean_response(outcome, doses)
         residuals = (outcome.y - outcome.held_out) / (unit * steepness)
         weights = steepness * outcome.weights[:, None]
-        spline = choose_spline(doses, others, response + residuals, weights, is_bent, piles)
+        terms = (doses - doses.mean())[:, None] * residuals * weights
+        inflation = 1.0 if outcome.clusters is None else design_effect(terms, outcome.clusters)
+        spline = choose_spline(doses, others, response + residuals, weights, is_bent, piles, inflation)
         heights = slopes_of(spline(doses) * weights**0.5, response * weights**0.5)
         losses = (np.square(residuals + response - spline(doses) @ heights) - np.square(residuals)).sum(axis=1)
         losses *= weights[:, 0]

@@ -9,6 +9,7 @@ __all__ = ['LEAST_IN_VIEW', 'stand_ins', 'follow_up', 'furthest', 'strata_of', '
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -66,7 +67,7 @@ def last_horizon(rows: Sample, question: Question, estimand: Estimand) -> float:
     """The latest that the question's own arms support."""
     assert question.outcome is not None
     strata = strata_of(rows, estimand)
-    is_asked = np.ones(len(rows), bool)
+    is_asked: Any = np.ones(len(rows), bool)
     if estimand.stages and not any(question.is_natural(treatment := estimand.stages[0].treatment)):
         doses = question.doses(treatment) if strata.any() else None
         is_asked = is_asked if doses is None else np.isclose(rows.array[:, [treatment]], doses).any(axis=1)

@@ -43,7 +43,7 @@ def edge_rate(d: int) -> float:
     return min(0.003, 0.12 / (d * (d - 1)))
 
 
-LEAST_SHARE = 0.002  # For a candidate that the parents do not predict: a partial correlation of 0.045.
+LEAST_SHARE = 0.001  # For a candidate that the parents do not predict: a partial correlation of 0.032.
 # Times the square of R², for one that they do.
 ECHO_SHARE = 0.008
 UNEVEN_ECHO_SHARE = 0.025

@@ -18,7 +18,7 @@ from ..effects.question import held_values
 from .charts import Axis, Chart
 from .query import Query, cells_of, rounded
 from ..table import Column, TableWarning
-from ..table.confounded import check_identified, check_moves
+from ..table.confounded import check_identified
 from ..table.doing import draw
 from ..table.model import Model
 from ..table.sample import thinned
@@ -147,7 +147,6 @@ class Frame(NamedTuple):
 
 def why_no_frames(model: Model, query: Query) -> str:
     try:
-        check_moves(model.structure, query.question(model))
         check_identified(model, {query.treatment: query.values[0]})
     except ValueError as error:
         return str(error)
