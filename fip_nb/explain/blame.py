@@ -57,7 +57,7 @@ def surprise_table(fitted: Model, rows: Suspects, variables: list[int] | None, g
     scores = torch.where(strange > 0, math.log(len(sound_rows(fitted)) + 1) * strange**2, fitted.widen(scores))
     return pd.DataFrame(scores.numpy(), rows.index, fitted.schema.header)
 
-# %% ../../nbs/api/explain/08_blame.ipynb #7308963f
+# %% ../../nbs/api/explain/08_blame.ipynb #66cda593
 def _in_units(fitted: Model, outcome: Outcome, shares: Tensor) -> Tensor:
     wide = shares.new_zeros(len(shares), len(fitted.order))
     wide[:, outcome.players] = shares * fitted.columns[outcome.variable].scale
@@ -77,7 +77,7 @@ def _shares(fitted: Model, outcome: Outcome, x: Tensor, walks: int, generator: G
     between = ((squares - shares.square()).clamp(min=0) / (fills - 1)).sqrt()
     return torch.stack([shares, errors.where(fills == 1, between)], dim=1)
 
-# %% ../../nbs/api/explain/08_blame.ipynb #9f89f9bc
+
 def contribution_table(
     fitted: Model, rows: Suspects, readings: list[Outcome], walks: int | None, generator: Generator
 ) -> pd.DataFrame:
@@ -106,7 +106,7 @@ def extrapolated(fitted: Model, x: Tensor, variables: list[int], generator: Gene
     is_doubtful = ((own > STRIKING) & (allowed < own / 2)).any(dim=0)
     return [column.label for column, is_so in zip(fitted.columns, is_doubtful) if is_so]
 
-# %% ../../nbs/api/explain/08_blame.ipynb #b7cb13f1
+# %% ../../nbs/api/explain/08_blame.ipynb #84741f88
 COMPARED_ROWS = 20_000  # Of each table. They show a shift of a twentieth of the noise.
 
 
@@ -128,7 +128,7 @@ def _verdict(fitted: Model, variable: int, old: Tensor, new: Tensor, generator: 
         return Verdict()
     return changes.compare(mechanism, Reach.of(model, variable, before[0]), before, after, generator)
 
-# %% ../../nbs/api/explain/08_blame.ipynb #fcc27ffe
+
 def change_table(
     fitted: Model, old: Tensor, held_out: Tensor, new: Suspects, alpha: float, generator: Generator
 ) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def _strangeness(column: Column, cells: pd.Series) -> np.ndarray:
 
     return np.array([*map(of, map(plain, values.tolist())), 0.0])[codes] * ~is_missing(cells)
 
-# %% ../../nbs/api/explain/07_suspects.ipynb #5f31dd6a
+# %% ../../nbs/api/explain/07_suspects.ipynb #c3f422da
 LARGEST = 1e50  # In standard deviations. Beyond it, products of scores could overflow.
 
 
@@ -82,7 +82,7 @@ def _read(fitted: Model, rows: Any, unseen: bool) -> Suspects:
         raise ValueError(f"Column {listing(huge)} has a value too large to compute with. If it marks a gap, use NaN.")
     return Suspects(values[:, fitted.positions], index, strange)
 
-# %% ../../nbs/api/explain/07_suspects.ipynb #a6dd0c7b
+
 def read_suspects(fitted: Model, rows: Any, argument: str = "rows", *, unseen: bool = True) -> Suspects:
     """The user's `rows`, which errors call `argument`. Without `unseen`, a label that the table never had is one."""
     try:

@@ -153,7 +153,7 @@ def _adjacency(edges: Sequence[tuple[Hashable, Hashable]], labels: Sequence[Hash
 def _repeated(labels: Iterable[Hashable]) -> list[Hashable]:
     return [label for label, count in Counter(labels).items() if count > 1]
 
-# %% ../../nbs/api/table/21_knowledge.ipynb #b59dbe73
+# %% ../../nbs/api/table/21_knowledge.ipynb #b1b1c321
 @dataclass(frozen=True)
 class Knowledge:
     """What is known about the causal graph before looking at the data.
@@ -211,31 +211,34 @@ class Knowledge:
 
     def constraints(self, labels: Sequence[Hashable]) -> Constraints:
         """The constraints on a table whose columns have these `labels`."""
-        labels = list(labels)
-        tier = torch.full((len(labels),), torch.nan)
-        for number, members in enumerate(self.tiers):
-            tier[find_labels(members, labels, "tiers")] = number
-        root, leaf = torch.zeros(2, len(labels), dtype=torch.bool)
-        root[find_labels(self.roots, labels, "roots")] = True
-        leaf[find_labels(self.leaves, labels, "leaves")] = True
-        required = _adjacency(list(self.required), labels, "required")
-        forbidden = _adjacency(list(self.forbidden), labels, "forbidden")
-        earlier = tier[:, None] < tier
+        return _constraints_of(self, list(labels))
 
-        def reason(first: int, second: int) -> str:
-            if required[first, second]:
-                return f"{labels[first]!r} -> {labels[second]!r} is required"
-            if earlier[first, second]:
-                return f"{labels[first]!r} is in an earlier tier than {labels[second]!r}"
-            if root[first] and not root[second]:
-                return f"{labels[first]!r} is a root and {labels[second]!r} is not"
-            return f"{labels[second]!r} is a leaf and {labels[first]!r} is not"
+# %% ../../nbs/api/table/21_knowledge.ipynb #1e01a233
+def _constraints_of(knowledge: Knowledge, labels: list[Hashable]) -> Constraints:
+    tier = torch.full((len(labels),), torch.nan)
+    for number, members in enumerate(knowledge.tiers):
+        tier[find_labels(members, labels, "tiers")] = number
+    root, leaf = torch.zeros(2, len(labels), dtype=torch.bool)
+    root[find_labels(knowledge.roots, labels, "roots")] = True
+    leaf[find_labels(knowledge.leaves, labels, "leaves")] = True
+    required = _adjacency(list(knowledge.required), labels, "required")
+    forbidden = _adjacency(list(knowledge.forbidden), labels, "forbidden")
+    earlier = tier[:, None] < tier
 
-        before = earlier | (root[:, None] & ~root) | (~leaf[:, None] & leaf)
-        allowed = ~forbidden & ~root & ~leaf[:, None]
-        settled = _settle(before, required, allowed, labels, "The knowledge contradicts itself", reason)
-        hidden = _adjacency(list(self.confounded), labels, "confounded").fill_diagonal_(False)
-        return replace(settled, confounded=hidden | hidden.T)
+    def reason(first: int, second: int) -> str:
+        if required[first, second]:
+            return f"{labels[first]!r} -> {labels[second]!r} is required"
+        if earlier[first, second]:
+            return f"{labels[first]!r} is in an earlier tier than {labels[second]!r}"
+        if root[first] and not root[second]:
+            return f"{labels[first]!r} is a root and {labels[second]!r} is not"
+        return f"{labels[second]!r} is a leaf and {labels[first]!r} is not"
+
+    before = earlier | (root[:, None] & ~root) | (~leaf[:, None] & leaf)
+    allowed = ~forbidden & ~root & ~leaf[:, None]
+    settled = _settle(before, required, allowed, labels, "The knowledge contradicts itself", reason)
+    hidden = _adjacency(list(knowledge.confounded), labels, "confounded").fill_diagonal_(False)
+    return replace(settled, confounded=hidden | hidden.T)
 
 # %% ../../nbs/api/table/21_knowledge.ipynb #45ce6467
 def order_constraints(

@@ -20,6 +20,9 @@ from .knowledge import Constraints
 from .schema import Schema
 
 # %% ../../nbs/api/table/31_structure.ipynb #d049d0e2
+DOUBTFUL = 0.9  # Below this confidence, a direction is reported as open.
+
+
 class Dispute(NamedTuple):
     """How an experiment disagrees about a `column`: in its "level", its "spread", or its "slope" on `parent`."""
 
@@ -54,6 +57,14 @@ class Evidence(NamedTuple):
         seen = self.numbers + self.labels
         return self.experiment + seen.masked_fill(seen * self.experiment < 0, 0)
 
+    def bases(self, graph: Tensor, is_settled: Tensor) -> dict[str, Tensor]:
+        """The edges of `graph`, by the first of these sources that directs them."""
+        known = graph & is_settled
+        tried = graph & ~known & (self.experiment > 0)
+        is_named = (self.labels > self.numbers.clamp(min=0)) & (self.numbers.sigmoid() < DOUBTFUL)
+        named = graph & ~known & ~tried & is_named
+        return {"knowledge": known, "experiment": tried, "labels": named, "numbers": graph & ~(known | tried | named)}
+
 
 def ahead_in(order: Sequence[int]) -> Tensor:
     """Where the row comes before the column in `order`."""
@@ -61,9 +72,6 @@ def ahead_in(order: Sequence[int]) -> Tensor:
     return place[:, None] < place
 
 # %% ../../nbs/api/table/31_structure.ipynb #92acafe8
-DOUBTFUL = 0.9  # Below this confidence, a direction is reported as open.
-
-
 @dataclass(frozen=True, eq=False)
 class Structure:
     """The user's `knowledge` of all the columns, and what is believed of those that are `varying`.
@@ -113,16 +121,7 @@ class Structure:
     @cached_property
     def bases(self) -> dict[str, Tensor]:
         """For each thing that a direction can rest on, the edges whose direction rests on it."""
-        numbers, labels, experiment = self.evidence
-        known = self.graph & (self.known.before | ~self.known.allowed.T)
-        tried = self.graph & ~known & (experiment > 0)
-        named = self.graph & ~known & ~tried & (labels > numbers.clamp(min=0)) & (numbers.sigmoid() < DOUBTFUL)
-        return {
-            "knowledge": known,
-            "experiment": tried,
-            "labels": named,
-            "numbers": self.graph & ~(known | tried | named),
-        }
+        return self.evidence.bases(self.graph, self.known.before | ~self.known.allowed.T)
 
     def basis(self, cause: int, effect: int) -> str:
         return next(name for name, edges in self.bases.items() if edges[cause, effect])
