@@ -92,11 +92,11 @@ def restricted(rows: Sample, question: Question, estimand: Estimand) -> Sample:
     outcome = question.outcome
     horizon = question.horizon
     assert outcome is not None and horizon is not None
+    if horizon > (last := last_horizon(rows, question, estimand)):
+        raise ValueError(f"`horizon` is {horizon:g}, but not every arm was followed beyond {last:g}.")
     if rows.cache.get("restricted", [None])[0] != (key := (outcome, horizon, question.survives, estimand.stages[:1])):
         times, is_censored = follow_up(rows, outcome)
         strata = strata_of(rows, estimand)
-        if horizon > (last := last_horizon(rows, question, estimand)):
-            raise ValueError(f"`horizon` is {horizon:g}, but not every arm was followed beyond {last:g}.")
         bounds = dict(Design.of(rows.schema.reading).censored) | {question.label: None}
         others = [
             j for j, each in enumerate(rows.columns) if each.label not in bounds and not rows.values[:, j].isnan().any()
