@@ -15,14 +15,14 @@ import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 from typing import IO, Any
 
 import pandas as pd
 from filelock import FileLock
 
-from .. import __version__, datasets
+from .. import __version__
 from .tasks import Task
 
 # %% ../../nbs/api/benchmarks/06_results.ipynb #cac45588
@@ -80,7 +80,7 @@ def _git(*arguments: str) -> str:
     if not shutil.which("git"):
         return ""
     command = ["git", "--no-optional-locks", *arguments, "--", "."]
-    return subprocess.run(command, cwd=Path(datasets.__file__).parent, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(command, cwd=str(resources.files("fip_nb")), capture_output=True, text=True).stdout.strip()
 
 
 @cache

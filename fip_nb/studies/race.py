@@ -67,7 +67,7 @@ def race(name: str, seed: int, contender: str, release: Path | None = None) -> C
         scm = random_scm(family, int(d), random_state=seed)
         given = scm.sample(10_000, random_state=seed), [], scm.graph
     chosen = CONTENDERS[contender]
-    folder = release if contender == "earlier release" else Path(datasets.__file__).parents[1]
+    folder = release if contender == "earlier release" else Path(datasets.__file__).parents[2]
     threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"])
     environment = {name: value for name, value in os.environ.items() if name not in threads}
     # joblib gives each worker its share of the cores only if these are unset.
