@@ -35,6 +35,7 @@ class OutcomeModel:
     y: np.ndarray
     link: Link
     seed: int
+    search: bool = True  # For curves and products, beyond the lines and their products with the treatment.
 
     @cached_property
     def x(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class OutcomeModel:
         clusters = self.rows.clusters
         # A treatment that whole clusters got has been drawn far fewer times than there are rows.
         worth = self.rows.worth / (design_effect(y, clusters) if first and clusters is not None else 1)
-        return CrossFit(self.x[:, first:], nominal, y, worth, link, not first, deal, once, clusters)
+        return CrossFit(self.x[:, first:], nominal, y, worth, link, not first, deal, once, clusters, self.search)
 
     def indicators(self, weights: np.ndarray) -> Indicators:
         return Indicators(self.inputs.codes(self.rows.array), weights)

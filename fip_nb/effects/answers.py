@@ -36,6 +36,7 @@ from fip_nb.effects.identify import (
     identify,
     is_new,
 )
+from .nesting import with_suspected_clusters
 from .question import DRAWS, Question, examples, held_values, tiers
 from .simulation import simulated_means, with_paths
 from ..experiments.trials import DISAGREEMENT
@@ -329,7 +330,7 @@ def fit_for(model: Model, question: Question) -> Adjustment:
     check_adjusted(estimand, "`overlap`")
     if not estimand.stages:
         raise ValueError("`overlap` needs more training rows for these covariates.")
-    rows = completed(model.sample, question, estimand)[0].observed
+    rows = with_suspected_clusters(completed(model.sample, question, estimand)[0], question, estimand)[0].observed
     return adjustment_of(rows, estimand.stages[0], question.outcome, question.seed)
 
 

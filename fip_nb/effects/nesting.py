@@ -12,7 +12,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .identify import Estimand, Stage
+from .adjustment import adjustment_of
+from .identify import ADJUSTED, Estimand, Stage
 from .inputs import CODE_RATE, acts_as_labels, controls, is_nested
 from .question import Question
 from ..stats.balance import residuals_of
@@ -54,12 +55,17 @@ def suspected_groups(rows: Sample, question: Question, stage: Stage) -> tuple[in
                 found.append((not nested, count, j))
     return (min(found)[2], not min(found)[0]) if found else None
 
-# %% ../../nbs/api/effects/24_nesting.ipynb #3c3ac50c
+# %% ../../nbs/api/effects/24_nesting.ipynb #261c61b6
 BLOCK_MEMORIES = 2  # A block must be at least this many times as long as the memory, 1 / (1 - autocorrelation).
 FAINT_MEMORY = 0.05  # An autocorrelation of the terms below this adds under a tenth to the variance.
 
 
-def needs_blocks(rows: Sample, question: Question, estimand: Estimand) -> bool:
+def _are_alike(terms: np.ndarray, blocks: np.ndarray) -> bool:
+    is_lumpy = design_effect(terms, blocks) > critical(CODE_RATE, BLOCKS - 1) / BLOCKS
+    return is_lumpy or autocorrelation(terms).max() > FAINT_MEMORY
+
+
+def needs_blocks(rows: Sample, unblocked: Sample, question: Question, estimand: Estimand) -> bool:
     stage = estimand.stages[0]
     fixed = controls(rows, stage.covariates)
     movers = residuals_of(controls(rows, [stage.treatment, *estimand.via]), fixed, rows.worth)
@@ -70,11 +76,15 @@ def needs_blocks(rows: Sample, question: Question, estimand: Estimand) -> bool:
             f"{rows.columns[stage.treatment].label!r} and {question.label!r} both wander from row to row, so they "
             "would seem related even if they were not. Fit with `time=`, which takes each row's past into account."
         )
-    assert rows.clusters is not None
-    is_lumpy = design_effect(movers * left, rows.clusters) > critical(CODE_RATE, BLOCKS - 1) / BLOCKS
-    return is_lumpy or autocorrelation(movers * left).max() > FAINT_MEMORY
+    assert rows.clusters is not None and question.outcome is not None
+    if not _are_alike(movers * left, rows.clusters):
+        return False
+    if estimand.method != ADJUSTED:
+        return True
+    left = adjustment_of(unblocked, stage, question.outcome, question.seed).residuals[:, -1:]
+    return _are_alike(movers * left, rows.clusters)
 
-
+# %% ../../nbs/api/effects/24_nesting.ipynb #208c7984
 def with_suspected_clusters(rows: Sample, question: Question, estimand: Estimand) -> tuple[Sample, list[str]]:
     """`rows`, with the clusters that they show for this question, and a note on them. The result is kept."""
     stage = estimand.stages[0]
@@ -82,10 +92,10 @@ def with_suspected_clusters(rows: Sample, question: Question, estimand: Estimand
         own = rows
         notes = []
         if rows.cluster is not None and not Design.of(rows.schema.reading).ties_rows:
-            if needs_blocks(rows.observed, question, estimand):
+            own = replace(rows, cluster=None)
+            if needs_blocks(rows.observed, own.observed, question, estimand):
+                own = rows
                 notes = [f"Neighbouring rows are alike, so the interval counts {BLOCKS} blocks of them. See `time=`."]
-            else:
-                own = replace(rows, cluster=None)
         if found := suspected_groups(own, question, stage):
             group, cause = rows.schema.labels_of([found[0], stage.treatment])
             sign = (

@@ -19,11 +19,13 @@ from .estimate import Estimate
 from .estimation import Answer, completed, given_rows, places_of
 from .identify import ADJUSTED, INSTRUMENT, NO_PATH, Estimand, identify
 from .means import People, expected, regressions
+from .nesting import with_suspected_clusters
 from .overlap import poor_overlap
 from .question import Question
 from .simulation import decoded, simulated_changes, with_paths
 from .tails import Split, has_tail
 from ..stats.linear import critical
+from ..stats.regression import Link
 from ..table.column import Column
 from ..table.confounded import check_identified
 from ..table.frames import as_pandas
@@ -39,9 +41,17 @@ def _variance(fit: Adjustment, first: np.ndarray, second: np.ndarray) -> np.ndar
     return np.var(changes, axis=0) + np.mean(within, axis=0).T * outcome.scale**2
 
 
+def _for_single_rows(fit: Adjustment) -> tuple[Adjustment, Adjustment | Split]:
+    """The better regression, and what predicts from it."""
+    if fit.link is Link.LOG:
+        fit = min(fit, replace(fit, search=False), key=lambda each: float(np.abs(each.residuals).sum()))
+    return fit, Split.of(fit) if has_tail(fit) else fit
+
+
 def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, error: bool) -> tuple[np.ndarray, Answer]:
     """The stacked changes and variances of the question's rows, or of the observed ones, from a complete sample."""
     assert question.outcome is not None
+    rows = with_suspected_clusters(rows, question, estimand)[0]
     source = rows.in_batches(*estimand.batches)
     stages = estimand.stages
     fits = [regressions(source, stages, [arm] * len(stages), question.outcome, seed)[0] for arm in question.arms]
@@ -51,12 +61,12 @@ def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, er
     if len(stages) > 1:
         change = np.subtract(*(expected(fit, people, arm) for fit, arm in zip(fits, question.arms)))
         return np.stack([change, np.nan * change]), Answer(Estimate.plain(change[:1]), estimand, len(source))
-    if source.cache.get("single rows", [None])[0] is not (fit := fits[0]):
-        source.cache["single rows"] = fit, Split.of(fit) if has_tail(fit) else fit
-    best = source.cache["single rows"][1]
+    if source.cache.get("single rows", [None])[0] is not fits[0]:
+        source.cache["single rows"] = fits[0], *_for_single_rows(fits[0])
+    _, fit, best = source.cache["single rows"]
     change = best.predict(first, people.places) - best.predict(second, people.places)
     variance = np.broadcast_to(_variance(fit, first, second) if error else np.nan, change.shape)
-    notes = poor_overlap(fit, people, question.arms)
+    notes = poor_overlap(fits[0], people, question.arms)
     return np.stack([change, variance]), Answer(Estimate.plain(change[:1]), estimand, len(source), notes)
 
 

@@ -63,6 +63,7 @@ class CrossFit:
     deal: InitVar[Deal]
     once: bool = False  # Whether one deal is enough, because the answer will be averaged with others.
     clusters: np.ndarray | None = None
+    search: bool = True
 
     def __post_init__(self, deal: Deal) -> None:
         is_choice = self.link is Link.LOGIT
@@ -77,9 +78,8 @@ class CrossFit:
                 rows = to_learn_from(others, levels)
                 x = self.x[rows]
                 weights = self.weights[rows]
-                fit = partial(
-                    regress, treated=self.treated, clusters=None if self.clusters is None else self.clusters[rows]
-                )
+                clusters = None if self.clusters is None else self.clusters[rows]
+                fit = partial(regress, treated=self.treated, clusters=clusters, search=self.search)
                 fits = [fit(x, self.nominal, y[rows], weights, self.link) for y in responses]
                 odds = self.y.mean(axis=0) / self.y[rows].mean(axis=0).clip(1 / len(rows))
                 self.folds.append(Fold(own, fits, odds if not self.treated and len(rows) > MOST_FITTED else np.ones(1)))

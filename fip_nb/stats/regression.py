@@ -162,8 +162,9 @@ def regress(
     *,
     treated: bool,
     clusters: np.ndarray | None = None,
+    search: bool = True,
 ) -> Regression:
-    """Regress `y` on `x`, whose first column is the treatment if `treated`."""
+    """Regress `y` on `x`, whose first column is the treatment if `treated`. Without `search`, on lines alone."""
     base = lines(x, nominal)
     own = [term for term in base if treated and term[0].column == 0]
     rest = base[len(own) :]
@@ -177,7 +178,7 @@ def regress(
     strongest = np.argsort(-(np.abs(ridge.beta) * f.std(axis=0))[1 + len(own) :])
     response, steepness = (y, 1) if link is Link.IDENTITY else working(link, f @ ridge.beta, y)
     known = own + [rest[k] for k in strongest]
-    found = find_terms(x, [*nominal, False], response, weights * steepness, known, clusters)
+    found = find_terms(x, [*nominal, False], response, weights * steepness, known, clusters) if search else []
     crossed = [a + b for a in own for b in rest] if len(own) * len(rest) <= MOST_CROSSED else []
     plain = [(), *base, *crossed]
     if crossed or found:
