@@ -686,6 +686,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'fip_nb.effects.inputs.Inputs.of': ('api/effects/inputs.html#inputs.of', 'fip_nb/effects/inputs.py'),
                                        'fip_nb.effects.inputs.Inputs.with_logarithms': ( 'api/effects/inputs.html#inputs.with_logarithms',
                                                                                          'fip_nb/effects/inputs.py'),
+                                       'fip_nb.effects.inputs.Inputs.without_codes': ( 'api/effects/inputs.html#inputs.without_codes',
+                                                                                       'fip_nb/effects/inputs.py'),
                                        'fip_nb.effects.inputs.Reading': ('api/effects/inputs.html#reading', 'fip_nb/effects/inputs.py'),
                                        'fip_nb.effects.inputs.Reading.__call__': ( 'api/effects/inputs.html#reading.__call__',
                                                                                    'fip_nb/effects/inputs.py'),

@@ -314,3 +314,17 @@ def test_other_clusters_are_not_the_fitted_rows(classes, tmp_path):
     fit(classes, cluster="g", order=["funds", "x", "t", "y"]).save(tmp_path / "model.fip")
     with pytest.raises(ValueError, match="differ in .*'g'"), warnings.catch_warnings(action="ignore"):
         FiP.load(tmp_path / "model.fip", table=classes.assign(g=np.roll(classes.g, 1)))
+
+
+def test_a_curve_in_a_filed_covariate_is_not_taken_for_slow_noise():
+    rng = np.random.default_rng(0)
+    place = np.repeat(rng.uniform(-2, 2, size=(100, 2)), 20, axis=0) + rng.normal(0, 0.1, size=(2000, 2))
+    product = place.prod(axis=1)
+    table = pd.DataFrame(place, columns=["east", "north"]).assign(t=product + rng.normal(size=2000))
+    table["y"] = table.t + 2 * product + rng.normal(size=2000)
+    with pytest.warns(TableWarning, match="Neighbouring rows"):
+        model = fit(table, order=list(table))
+    with warnings.catch_warnings(action="ignore"):
+        answer = effect(model)
+    assert not any("blocks" in note for note in answer.attrs["notes"])
+    assert answer.lower["y"] < 1 < answer.upper["y"] and answer.standard_error["y"] < 0.04

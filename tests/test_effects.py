@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from fip_nb import FiP, Knowledge, TableWarning, datasets
 from fip_nb.effects.inputs import acts_as_labels
+from fip_nb.studies.effect_trials import small_table
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.TableWarning", "error::RuntimeWarning")
 ON, OFF = {"t": 1}, {"t": 0}
@@ -363,3 +364,9 @@ def test_an_amount_with_a_pile_is_not_a_code():
     noise = rng.normal(size=(4000, 1))
     assert not acts_as_labels(earnings, noise * (1 + 3 * (earnings > 0))[:, None])
     assert acts_as_labels(1.0 * stores, noise + rng.normal(size=(500, 1))[stores])
+
+
+def test_row_effects_do_not_explode_where_an_arm_has_few_rows():
+    table, effects, _ = small_table(1003)
+    found = FiP(progress=False, effort=0.02).fit(table, order=list(table)).row_effects("y", "t")
+    assert np.sqrt(np.mean((found - effects) ** 2)) < 0.2 * effects.std()

@@ -131,6 +131,12 @@ class Inputs:
     def codes(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([each(values[:, each.number]) for each in self.absorbed]).astype(int)
 
+    def without_codes(self, rows: Sample) -> "Inputs":
+        """These inputs, less the covariates' readings of numbers as labels."""
+        own, *others = self.readings
+        kept = (each for each in others if each.levels is None or rows.columns[each.number].is_nominal)
+        return replace(self, readings=(own, *kept))
+
     def with_logarithms(self, rows: Sample) -> Iterator["Inputs"]:
         """These inputs and the logarithms of their covariates; then with that of the dose in its place too."""
 

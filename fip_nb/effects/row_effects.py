@@ -42,9 +42,13 @@ def _variance(fit: Adjustment, first: np.ndarray, second: np.ndarray) -> np.ndar
 
 
 def _for_single_rows(fit: Adjustment) -> tuple[Adjustment, Adjustment | Split]:
-    """The better regression, and what predicts from it."""
+    """The best regression, and what predicts from it."""
+    rivals = [fit]
     if fit.link is Link.LOG:
-        fit = min(fit, replace(fit, search=False), key=lambda each: float(np.abs(each.residuals).sum()))
+        rivals.append(replace(fit, search=False))
+    if len((numeric := fit.inputs.without_codes(fit.rows)).readings) < len(fit.inputs.readings):
+        rivals.append(replace(fit, inputs=numeric))
+    fit = min(rivals, key=lambda each: float(np.abs(each.residuals).sum()))
     return fit, Split.of(fit) if has_tail(fit) else fit
 
 
@@ -57,13 +61,13 @@ def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, er
     fits = [regressions(source, stages, [arm] * len(stages), question.outcome, seed)[0] for arm in question.arms]
     values, index, worth = given_rows(rows, question, stages[0])
     people = People(values, index, places_of(source, values, index), worth, np.ones((len(source), 1)), worth)
-    first, second = (under(fit.inputs(values), people.doses(fit, arm)) for fit, arm in zip(fits, question.arms))
     if len(stages) > 1:
         change = np.subtract(*(expected(fit, people, arm) for fit, arm in zip(fits, question.arms)))
         return np.stack([change, np.nan * change]), Answer(Estimate.plain(change[:1]), estimand, len(source))
     if source.cache.get("single rows", [None])[0] is not fits[0]:
         source.cache["single rows"] = fits[0], *_for_single_rows(fits[0])
     _, fit, best = source.cache["single rows"]
+    first, second = (under(fit.inputs(values), people.doses(fit, arm)) for arm in question.arms)
     change = best.predict(first, people.places) - best.predict(second, people.places)
     variance = np.broadcast_to(_variance(fit, first, second) if error else np.nan, change.shape)
     notes = poor_overlap(fits[0], people, question.arms)
