@@ -17,6 +17,7 @@ KERNEL_NOTEBOOKS = [
     for name in ("tiles", "forward", "backward", "launch", "op", "resources", "parents_kernel", "launcher")
 ]
 BIOME = "@biomejs/biome@2.2.4"
+WORKERS = 2  # Each has one thread, and its own copy of torch in memory.
 MOST_WORKERS = 14  # With pytest-xdist, the tests on a card compile their kernels side by side.
 
 
@@ -30,8 +31,10 @@ def python(*arguments: str) -> bool:
     return succeeds(sys.executable, *arguments)
 
 
-def pytest(marks: str, *files: str) -> bool:
-    return python("-m", "pytest", "-q", "-m", marks, *files)
+def pytest(marks: str, *files: str, workers: int = WORKERS) -> bool:
+    """A file's tests stay in one worker, since they share fitted models."""
+    options = ["-q", "-m", marks, "-n", str(workers), "--dist", "loadfile"]
+    return succeeds(sys.executable, "-m", "pytest", *options, *files, OMP_NUM_THREADS="1")
 
 
 def notebooks(folder: str, need_triton: list[str], *options: str, skip: str = "^[_.]") -> bool:
@@ -42,7 +45,7 @@ def notebooks(folder: str, need_triton: list[str], *options: str, skip: str = "^
         print(f"Skipping {', '.join(path.name for path in skipped)}: {reason}.", flush=True)
         skip = "|".join([skip, *(f"^{path.name}$" for path in skipped)])
     options += ("--skip_file_re", skip)
-    command = [Path(sys.executable).with_name("nbdev_test"), "--n_workers", "2", "--do_print"]
+    command = [Path(sys.executable).with_name("nbdev_test"), "--n_workers", str(WORKERS), "--do_print"]
     # Workers are reused from notebook to notebook, so Triton's interpreter must be on before any of them imports it.
     return succeeds(*command, "--path", folder, *options, OMP_NUM_THREADS="1", TRITON_INTERPRET="1")
 
@@ -102,7 +105,7 @@ STEPS = {
     ),
     "tests": lambda: pytest("not slow"),
     "tutorials": lambda: notebooks("nbs/learn", ["*_kernel"]) and notebooks("nbs/tutorials", []),
-    "slow": lambda: pytest("slow"),
+    "slow": lambda: pytest("slow", workers=0),  # Some start processes of their own, or drive a browser.
     "kernel": lambda: pytest("not slow", *KERNEL_TESTS, "tests/test_kernel_compiles.py"),
     "gpu": gpu,
 }
@@ -115,5 +118,7 @@ if __name__ == "__main__":
     if unknown := set(steps) - set(STEPS):
         parser.error(f"unknown steps {sorted(unknown)}; choose from {', '.join(STEPS)}")
     for step in steps:
+        start = time.monotonic()
         if not STEPS[step]():
             sys.exit(f"The step '{step}' failed.")
+        print(f"The step '{step}' passed in {time.monotonic() - start:.0f} s.", flush=True)
