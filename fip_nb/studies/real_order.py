@@ -122,9 +122,6 @@ def discovered(name: str, method: str, seed: int) -> Case:
     graph.add_nodes_from(truth)
     return {"f1": f1(graph, truth)}
 
-# %% ../../nbs/api/studies/22_real_order.ipynb #98f13624
-#| exports
-
 # %% ../../nbs/api/studies/22_real_order.ipynb #7519e150
 NAMES = {"with labels": True, "names=False": False}
 
