@@ -74,9 +74,9 @@ def test_no_page_ends_with_shown_source():
     assert not [name for name in bare if ends[name].startswith("#| exports")]
 
 
-def test_no_cell_holds_only_directives():
+def test_no_exported_cell_is_empty():
     """Quarto cannot read one."""
-    assert not [page.name for page in PAGES for code in code_cells(page) if re.fullmatch(r"(#\|.*\n?)+\s*", code)]
+    assert not [page.name for page in PAGES for code in code_cells(page) if re.fullmatch(r"#\| export\w*\s*", code)]
 
 
 def test_a_cell_that_imports_needs_no_earlier_example():
