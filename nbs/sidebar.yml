@@ -1,4 +1,4 @@
-# Pages follow their folders, in the order of their numbers, so only a new folder needs a line here.
+# Learn and Use list their pages. Those of Reference follow their folders, in the order of their numbers.
 # Quarto's `auto` takes no list of exceptions: `*[0-9]_!(a.|b.)` means every page but NN_a and NN_b.
 website:
   sidebar:
@@ -6,15 +6,28 @@ website:
       - index.ipynb
       - section: Learn
         contents:
-          - auto: "learn/*.ipynb"
-          - auto: "tutorials/0[2-4]_*.ipynb"
+          - learn/01_annotated_fip.ipynb
+          - learn/02_annotated_kernel.ipynb
+          - tutorials/02_fixed_points.ipynb
+          - tutorials/03_order.ipynb
+          - tutorials/04_learner.ipynb
           - paper.ipynb
           - glossary.ipynb
       - section: Use
         contents:
-          - auto: "tutorials/0[01]_*.ipynb"
-          - auto: "tutorials/0[5-9]_*.ipynb"
-          - auto: "tutorials/[1-9]*.ipynb"
+          - tutorials/00_which_study.ipynb
+          - tutorials/01_quickstart.ipynb
+          - tutorials/07_your_data.ipynb
+          - tutorials/08_smoking.ipynb
+          - tutorials/12_explore.ipynb
+          - tutorials/06_light_tunnel.ipynb
+          - tutorials/09_experiment.ipynb
+          - tutorials/10_what_broke.ipynb
+          - tutorials/13_panel.ipynb
+          - tutorials/14_time_series.ipynb
+          - tutorials/15_instrument.ipynb
+          - tutorials/16_survival.ipynb
+          - tutorials/11_recipes.ipynb
           - limits.ipynb
       - section: Reference
         contents:
