@@ -328,3 +328,14 @@ def test_a_curve_in_a_filed_covariate_is_not_taken_for_slow_noise():
         answer = effect(model)
     assert not any("blocks" in note for note in answer.attrs["notes"])
     assert answer.lower["y"] < 1 < answer.upper["y"] and answer.standard_error["y"] < 0.04
+
+
+def test_an_arm_with_no_survivor_gets_no_narrow_interval_from_its_covariates():
+    rng = np.random.default_rng(0)
+    z, t = rng.normal(size=140), np.arange(140) % 2
+    table = pd.DataFrame({"z": z, "t": t, "y": rng.exponential(np.exp(z / 2 + t)), "died": True})
+    model = fit(table, censored={"y": "died"}, order=["z", "t", "y"])
+    times = [1, 1.01 * table.y[t == 0].max()]
+    with warnings.catch_warnings(action="ignore"):
+        curves = model.survival("y", "t", times=times, interval=True, level=0.95, plot=False)
+    assert curves.upper[0].iloc[-1] > 3 / 70  # The rule of three.
