@@ -11,8 +11,8 @@ import torch
 from fip_nb import FiP, Knowledge, datasets, infer_order
 from fip_nb.order.model import load_order_model
 from fip_nb.order.network import FAMILIES
-from fip_nb.order.oracle import Oracle
 from fip_nb.order.peeling import peel
+from fip_nb.order.votes import TableVotes
 from fip_nb.simulate import random_scm
 from fip_nb.studies.known_pairs import known_pairs, share_in_order
 
@@ -121,6 +121,6 @@ def test_a_format_1_order_model_gives_what_it_gave():
     table = random_scm("RFF IN", 5, random_state=0).sample(400, random_state=0).round(2)
     assert infer_order(table, order_model=path, refine=False) == expected["order"]
     order, confidence, _ = peel(
-        Oracle(load_order_model(path), torch.tensor(table.to_numpy())), torch.zeros(5, 5).bool()
+        TableVotes(load_order_model(path), torch.tensor(table.to_numpy())), torch.zeros(5, 5).bool()
     )
     assert confidence[order[2:]].tolist() == pytest.approx(expected["confidence"][2:], abs=1e-4)

@@ -12,8 +12,9 @@ import pytest
 import torch
 
 from fip_nb import datasets
-from fip_nb.table import MAX_COLUMNS, MAX_LEVELS, Schema, TableWarning, read_table
+from fip_nb.table import MAX_COLUMNS, MAX_LEVELS, TableWarning, read_table
 from fip_nb.table.read import read_whole
+from fip_nb.table.schema import schema_from_json, schema_to_json
 
 pytestmark = pytest.mark.filterwarnings("error::fip_nb.table.TableWarning")
 
@@ -93,17 +94,17 @@ def test_units_and_shifts(table, unit, shift):
 def test_labels_survive_json(table, header):
     table = table.astype({"age": float}).set_axis(header, axis=1)
     schema, values = read_table(table)
-    loaded = Schema.from_json(schema.to_json())
+    loaded = schema_from_json(schema_to_json(schema))
     assert loaded == schema
     assert [type(label) for label in loaded.labels] == [type(label) for label in header.tolist()]
     pd.testing.assert_frame_equal(loaded.decode(values, like=table.iloc[:, ::-1]), table, check_exact=True)
 
 
 def test_json_is_standard_and_checked(schema):
-    json.loads(schema.to_json(), parse_constant=pytest.fail)
+    json.loads(schema_to_json(schema), parse_constant=pytest.fail)
     for text in ["", "[]", '{"columns": [{"name": 1}]}']:
         with pytest.raises(ValueError, match="not the JSON"):
-            Schema.from_json(text)
+            schema_from_json(text)
 
 
 def test_arrays(table):
@@ -140,7 +141,7 @@ def test_other_dtypes(table, convert):
     other = convert(table)
     schema, values = read_table(other)
     assert torch.equal(values, read_table(table)[1]) and torch.equal(schema.encode(other)[0], values)
-    decoded = Schema.from_json(schema.to_json()).decode(values)
+    decoded = schema_from_json(schema_to_json(schema)).decode(values)
     pd.testing.assert_frame_equal(decoded[["smoker", "ward"]], other[["smoker", "ward"]])
 
 
@@ -340,7 +341,7 @@ def test_a_late_odd_cell_is_shown():
 def test_discrete_columns_keep_their_levels(table, make, levels, ordered):
     table["new"] = make(np.random.default_rng(1).integers(3, size=300))
     schema, values = read_table(table)
-    loaded = Schema.from_json(schema.to_json())
+    loaded = schema_from_json(schema_to_json(schema))
     assert (loaded.columns[5].kind, loaded.columns[5].levels, loaded.columns[5].ordered) == (
         "discrete",
         levels,

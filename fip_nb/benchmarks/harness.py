@@ -70,6 +70,19 @@ def _is_stale(record: Record, cap: float, redo: str | None) -> bool:
     more_time = record["status"] == "timeout" and cap > record["cap"]
     return more_time or redo == "all" or (redo == "failed" and record["status"] != "ok")
 
+# %% ../../nbs/api/benchmarks/07_harness.ipynb #7b033439
+def _offered(
+    suites: Sequence[str], quick: bool, families: Sequence[str] | None, sizes: Sequence[int] | None
+) -> dict[str, Sequence[Task]]:
+    offered: dict[str, Sequence[Task]] = {
+        suite: shrink(SUITES[suite].tasks) if quick else SUITES[suite].tasks for suite in suites
+    }
+    for word, field, wanted in (("family", "family", families), ("size", "d", sizes)):
+        present = {getattr(task, field) for tasks in offered.values() for task in tasks}
+        if absent := [value for value in wanted or () if value not in present]:
+            raise ValueError(f"These suites have no {word} {absent}, only {sorted(present)}.")
+    return offered
+
 # %% ../../nbs/api/benchmarks/07_harness.ipynb #0273d113
 def run(
     *suites: str,
@@ -93,10 +106,8 @@ def run(
         Names from `SUITES`.
     methods
         Names from `METHODS`, functions, `Method` objects or "module:function". By default, those of each suite.
-    families
-        Keep only these families, named SCMs or real data sets.
-    sizes
-        Keep only the tables with these numbers of columns.
+    families, sizes
+        Keep only these families, named SCMs or real data sets, and the tables with these numbers of columns.
     repeats
         Keep only this many seeds.
     first_seed
@@ -121,11 +132,7 @@ def run(
         raise ValueError(f"`redo` must be 'all' or 'failed', not {redo!r}.")
     if cap is not None and not cap > 0:
         raise ValueError(f"`cap` must be a positive number of seconds, not {cap}.")
-    offered = {suite: shrink(SUITES[suite].tasks) if quick else SUITES[suite].tasks for suite in suites}
-    for word, field, wanted in (("family", "family", families), ("size", "d", sizes)):
-        present = {getattr(task, field) for tasks in offered.values() for task in tasks}
-        if absent := [value for value in wanted or () if value not in present]:
-            raise ValueError(f"These suites have no {word} {absent}, only {sorted(present)}.")
+    offered = _offered(suites, quick, families, sizes)
     runs = []
     for suite in suites:
         tasks = [

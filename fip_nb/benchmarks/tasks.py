@@ -19,7 +19,7 @@ import pandas as pd
 from .. import datasets, metrics
 from ..simulate import C_SUITE, FAMILIES, NAMED, SCM, named_scm, random_scm
 
-# %% ../../nbs/api/benchmarks/01_tasks.ipynb #a9e9cc44
+# %% ../../nbs/api/benchmarks/01_tasks.ipynb #2f968da6
 REAL: dict[str, Callable[[], datasets.Dataset]] = {
     "sachs": datasets.load_sachs,
     "light_tunnel": datasets.load_light_tunnel,
@@ -42,7 +42,7 @@ class Task(NamedTuple):
         """The random stream for one purpose. Tasks that differ only in rows, units or `given` share it."""
         return np.random.default_rng([self.seed, self.d, self.iscm, zlib.crc32(f"{self.family} {purpose}".encode())])
 
-
+# %% ../../nbs/api/benchmarks/01_tasks.ipynb #c6908b89
 @dataclass(frozen=True)
 class Problem:
     """All that a method is shown.

@@ -19,7 +19,7 @@ from .effect_studies import EffectStudy, load_acic, load_lalonde, load_nhefs  # 
 from .experiment_data import SACHS_CONDITIONS, TUNNEL_FILES, Experiment
 from .tiered import load_real_table, real_tables  # noqa: F401
 
-# %% ../../nbs/api/datasets/00_datasets.ipynb #2eeb4e08
+# %% ../../nbs/api/datasets/00_datasets.ipynb #7a3e3a9c
 class _Source(NamedTuple):
     url: str
     sha256: str
@@ -45,7 +45,7 @@ _SOURCES = {
     },
 }
 
-
+# %% ../../nbs/api/datasets/00_datasets.ipynb #b114e651
 def _in_data_home(source: _Source) -> Path | None:
     home = os.environ.get("FIP_DATA_HOME")
     return path if home and (path := Path(home).expanduser() / source.name).is_file() else None

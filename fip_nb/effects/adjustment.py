@@ -20,8 +20,9 @@ from .question import HELD_ROWS
 from ..stats.balance import Indicators
 from ..stats.clusters import design_effect
 from ..stats.cross_fitting import FOLDS, MOST_FITTED, CrossFit
+from ..stats.glm import Link, coefficients
 from ..stats.linear import slopes_of
-from ..stats.regression import Link, centred, coefficients
+from ..stats.regression import centred
 from ..stats.terms import evaluate, lines
 from ..table.sample import Sample
 

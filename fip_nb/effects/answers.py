@@ -4,14 +4,13 @@
 
 # %% auto #0
 __all__ = ['ASSUMPTIONS', 'WITHIN_A_STEP', 'QUICK_REFITS', 'why_zero', 'why_disputed', 'against_last', 'answer', 'described',
-           'Precision', 'resampled_means', 'Layout', 'effect_table', 'check_adjusted', 'fit_for', 'doses_of']
+           'Precision', 'resampled_means', 'Contrasts', 'effect_table', 'check_adjusted', 'fit_for', 'doses_of']
 
 # %% ../../nbs/api/effects/13_answers.ipynb #0d9defe8
 import itertools
 import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,6 +40,7 @@ from .question import DRAWS, Question, examples, held_values, tiers
 from .simulation import simulated_means, with_paths
 from ..experiments.trials import DISAGREEMENT
 from ..learn.refits import Half, model_of_half, order_of_half, refits
+from ..runtime.arguments import as_share
 from ..stats.linear import critical
 from ..table import TableWarning, warn
 from ..table.confounded import check_identified
@@ -197,8 +197,7 @@ class Precision:
     def __post_init__(self) -> None:
         if not isinstance(self.interval, bool | np.bool_):
             raise TypeError(f"`interval` must be True or False, not {self.interval!r}. Its confidence is `level`.")
-        if not isinstance(self.level, Real) or not 0 < self.level < 1:
-            raise ValueError(f"`level` must be between 0 and 1, such as 0.9, not {self.level!r}.")
+        as_share(self.level, "level", 0.9)
         if self.resamples and self.redo not in ("all", "graph", "mechanisms"):
             raise ValueError(f"`redo` must be 'all', 'graph' or 'mechanisms', not {self.redo!r}.")
 
@@ -231,7 +230,7 @@ def resampled_means(model: Model, question: Question, found: Answer, precision: 
 
 # %% ../../nbs/api/effects/13_answers.ipynb #ae67cf38
 @dataclass(frozen=True)
-class Layout:
+class Contrasts:
     """How to report means, in the column `name`: as the figures `matrix` times them, or as those pairs' ratios."""
 
     matrix: np.ndarray
@@ -240,7 +239,7 @@ class Layout:
     ratio: bool = False
 
     @classmethod
-    def against_last(cls, question: Question, ratio: bool) -> "Layout":
+    def against_last(cls, question: Question, ratio: bool) -> "Contrasts":
         """Each other arm against the last. Several are named by their treatment's value."""
         values = question.settings[:-1]
         names = (
@@ -282,7 +281,7 @@ class Layout:
         return means.combined(self.matrix).p_values()
 
 # %% ../../nbs/api/effects/13_answers.ipynb #5fab6f9a
-def effect_table(model: Model, question: Question, layout: Layout, precision: Precision) -> pd.DataFrame:
+def effect_table(model: Model, question: Question, layout: Contrasts, precision: Precision) -> pd.DataFrame:
     """The answer, with a line for each group, figure and line of the outcome. Its doubts are issued as warnings."""
     found, rivals = answer(model, question)
     means = found.means

@@ -21,7 +21,7 @@ from fip_nb.effects.identify import (
     identify,
     is_exposed,
     is_ruled_out,
-    turned,
+    with_treatment_first,
 )
 from .question import Question, descendants, tiers
 from ..stats.cross_fitting import MOST_FITTED
@@ -171,7 +171,7 @@ def open_directions(sample: Sample, structure: Structure, question: Question, es
             or structure.precedence[treatment, outcome] < BEYOND_DOUBT
         ):
             return Doubts([], [])
-        structure = turned(structure, treatment, outcome)
+        structure = with_treatment_first(structure, treatment, outcome)
         if is_exposed(structure, question) or not (other := identify(sample, structure, question)).stages:
             return Doubts([], [])
         return Doubts([other, *_other_sides(rows, structure, question, other).rivals], [])

@@ -15,7 +15,7 @@ from .adjustment import best_adjustment
 from .estimate import Estimate
 from .identify import Stage
 from .inputs import controls
-from .means import People, adjusted_means
+from .means import Population, adjusted_means
 from .question import Question
 from ..stats.balance import balance, residuals_of
 from ..table.sample import Sample
@@ -32,7 +32,7 @@ def front_door_means(rows: Sample, stage: Stage, mediators: Sequence[int], quest
     targets = np.eye(features.shape[1])[:, : m.shape[1]]
     slopes = balance(np.zeros(m.shape), features, targets, rows.worth)[0]
     g = m @ (slopes.T @ y)
-    means = adjusted_means(best_adjustment(rows, stage, g, False, seed), People.of(rows), question.arms)
+    means = adjusted_means(best_adjustment(rows, stage, g, False, seed), Population.of(rows), question.arms)
     shares = rows.worth / len(rows)
     weights = slopes @ (m.T @ (means.weights[:, 0, :, 0] - shares[:, None]))
     rest = y - g - shares @ (y - g)

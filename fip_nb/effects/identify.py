@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['ADJUSTED', 'NO_PATH', 'RANDOMISED', 'INSTRUMENT', 'SIMULATED', 'FRONT_DOOR', 'WITHIN', 'STAGGERED', 'causal_nodes',
-           'is_ruled_out', 'turned', 'covariates_for', 'Stage', 'stages_for', 'Estimand', 'is_new', 'has_instrument',
-           'starts', 'is_exposed', 'identify']
+           'is_ruled_out', 'with_treatment_first', 'covariates_for', 'Stage', 'stages_for', 'Estimand', 'is_new',
+           'has_instrument', 'starts', 'is_exposed', 'identify']
 
 # %% ../../nbs/api/effects/03_identify.ipynb #74dcbb71
 from collections.abc import Collection, Sequence
@@ -40,7 +40,7 @@ def is_ruled_out(structure: Structure, treatments: Sequence[int], outcome: int) 
     return outcome not in descendants(structure.known.allowed, free)
 
 
-def turned(structure: Structure, treatment: int, outcome: int) -> Structure:
+def with_treatment_first(structure: Structure, treatment: int, outcome: int) -> Structure:
     """`structure` with `treatment`, and whatever is known or likely to precede it, moved before `outcome`."""
     place = structure.order.index(outcome)
     before = structure.known.before
@@ -214,7 +214,7 @@ def identify(sample: Sample | None, structure: Structure, question: Question, li
     for treatment in question.treatments:
         is_hidden = structure.known.confounded[treatment, outcome] and not is_ruled_out(structure, [treatment], outcome)
         if is_hidden and structure.order.index(outcome) < structure.order.index(treatment):
-            structure = turned(structure, treatment, outcome)
+            structure = with_treatment_first(structure, treatment, outcome)
     if (stages := stages_for(sample.observed, structure, question)) is None:
         return Estimand(SIMULATED)
     if not stages:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
-from .answers import Layout, Precision, described, effect_table, why_zero
+from .answers import Contrasts, Precision, described, effect_table, why_zero
 from .estimation import Answer, completed, pooled
 from .identify import NO_PATH, STAGGERED, identify, starts
 from .question import Question, up_to
@@ -53,7 +53,7 @@ def survival_table(
     questions = {
         time: replace(up_to(question, time), survives=True) for time in times or default_times(model, question)
     }
-    layout = Layout(np.eye(len(question.arms)), "survival", pd.RangeIndex(len(question.arms)))
+    layout = Contrasts(np.eye(len(question.arms)), "survival", pd.RangeIndex(len(question.arms)))
     with warnings.catch_warnings(action="ignore", category=TableWarning):  # Every time would repeat them.
         points = {time: effect_table(model, questions[time], layout, precision) for time in sorted(questions)}
     curves = []

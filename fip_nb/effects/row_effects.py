@@ -18,14 +18,14 @@ from .directions import open_directions
 from .estimate import Estimate
 from .estimation import Answer, completed, given_rows, places_of
 from .identify import ADJUSTED, INSTRUMENT, NO_PATH, Estimand, identify
-from .means import People, expected, regressions
+from .means import Population, expected, regressions
 from .nesting import with_suspected_clusters
 from .overlap import poor_overlap
 from .question import Question
 from .simulation import decoded, simulated_changes, with_paths
-from .tails import Split, has_tail
+from .tails import BulkAndTail, has_tail
+from ..stats.glm import Link
 from ..stats.linear import critical
-from ..stats.regression import Link
 from ..table.column import Column
 from ..table.confounded import check_identified
 from ..table.frames import as_pandas
@@ -41,7 +41,7 @@ def _variance(fit: Adjustment, first: np.ndarray, second: np.ndarray) -> np.ndar
     return np.var(changes, axis=0) + np.mean(within, axis=0).T * outcome.scale**2
 
 
-def _for_single_rows(fit: Adjustment) -> tuple[Adjustment, Adjustment | Split]:
+def _for_single_rows(fit: Adjustment) -> tuple[Adjustment, Adjustment | BulkAndTail]:
     """The best regression, and what predicts from it."""
     rivals = [fit]
     if fit.link is Link.LOG:
@@ -49,7 +49,7 @@ def _for_single_rows(fit: Adjustment) -> tuple[Adjustment, Adjustment | Split]:
     if len((numeric := fit.inputs.without_codes(fit.rows)).readings) < len(fit.inputs.readings):
         rivals.append(replace(fit, inputs=numeric))
     fit = min(rivals, key=lambda each: float(np.abs(each.residuals).sum()))
-    return fit, Split.of(fit) if has_tail(fit) else fit
+    return fit, BulkAndTail.of(fit) if has_tail(fit) else fit
 
 
 def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, error: bool) -> tuple[np.ndarray, Answer]:
@@ -60,17 +60,17 @@ def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, er
     stages = estimand.stages
     fits = [regressions(source, stages, [arm] * len(stages), question.outcome, seed)[0] for arm in question.arms]
     values, index, worth = given_rows(rows, question, stages[0])
-    people = People(values, index, places_of(source, values, index), worth, np.ones((len(source), 1)), worth)
+    population = Population(values, index, places_of(source, values, index), worth, np.ones((len(source), 1)), worth)
     if len(stages) > 1:
-        change = np.subtract(*(expected(fit, people, arm) for fit, arm in zip(fits, question.arms)))
+        change = np.subtract(*(expected(fit, population, arm) for fit, arm in zip(fits, question.arms)))
         return np.stack([change, np.nan * change]), Answer(Estimate.plain(change[:1]), estimand, len(source))
     if source.cache.get("single rows", [None])[0] is not fits[0]:
         source.cache["single rows"] = fits[0], *_for_single_rows(fits[0])
     _, fit, best = source.cache["single rows"]
-    first, second = (under(fit.inputs(values), people.doses(fit, arm)) for arm in question.arms)
-    change = best.predict(first, people.places) - best.predict(second, people.places)
+    first, second = (under(fit.inputs(values), population.doses(fit, arm)) for arm in question.arms)
+    change = best.predict(first, population.places) - best.predict(second, population.places)
     variance = np.broadcast_to(_variance(fit, first, second) if error else np.nan, change.shape)
-    notes = poor_overlap(fits[0], people, question.arms)
+    notes = poor_overlap(fits[0], population, question.arms)
     return np.stack([change, variance]), Answer(Estimate.plain(change[:1]), estimand, len(source), notes)
 
 

@@ -17,7 +17,7 @@ from .adjustment import Adjustment
 from .answers import answer, check_adjusted, described
 from .estimate import DIFFERENCE, Estimate
 from .identify import NO_PATH
-from .means import People
+from .means import Population
 from .question import Question
 from ..stats.linear import SINGULAR, pseudo_inverse
 from ..table.model import Model
@@ -65,7 +65,7 @@ def _figures(fit: Adjustment, question: Question, means: Estimate, line: int, le
     nominal = fit.inputs.nominal
     if not (labels := question.schema.labels_of(numbers[1:])):
         return figures | {"strongest_covariate": None} | dict.fromkeys(BENCHMARK, np.nan)
-    first, second = (People.of(fit.rows).doses(fit, arm) for arm in question.arms)
+    first, second = (Population.of(fit.rows).doses(fit, arm) for arm in question.arms)
     t = 1.0 * (x[:, 0] == first) - (x[:, 0] == second) if fit.levels else x[:, 0]
     on_treatment = strengths(x[:, 1:], nominal[1:], t).clip(SINGULAR)
     on_outcome = strengths(x, nominal, fit.y[:, line])[1:].clip(SINGULAR)

@@ -19,6 +19,7 @@ from ..show import summary
 from ..show.lagged import lagged_edges
 from ..table import seeing
 from ..table.context import narrowed
+from ..table.structure import confidences, ordered_labels
 
 # %% ../../nbs/api/estimator/02_attributes.ipynb #fefd3fe0
 class _Attributes(_Fitted):
@@ -44,12 +45,12 @@ class _Attributes(_Fitted):
     @property
     def order_(self) -> list[Hashable]:
         """The column labels, causes first."""
-        return self._model.structure.labels(self._model.schema)
+        return ordered_labels(self._model.structure, self._model.schema)
 
     @property
     def order_confidence_(self) -> pd.Series:
         """For each column, the order model's probability that it causes none of those before it in `order_`."""
-        return self._model.structure.confidences(self._model.schema)
+        return confidences(self._model.structure, self._model.schema)
 
     @property
     def graph_(self) -> nx.DiGraph:

@@ -7,19 +7,17 @@ __all__ = []
 
 # %% ../../nbs/api/estimator/32_cause_questions.ipynb #20472eff
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.axes import Axes
 
 from .fitting import _Fitted
 from ..explain import blame, suspects
 from ..explain.walks import Outcome
 from ..runtime import seeds
-from ..runtime.arguments import as_count, as_seed
+from ..runtime.arguments import as_count, as_seed, as_share
 from ..show import causes
 from ..table.context import narrowed
 from ..table.messages import listing, warn
@@ -168,8 +166,7 @@ class _CauseQuestions(_RootCauses, _Contributions):
             compared, size and p-value are NaN. With an outcome, "contribution" is in its units, and sums to its shift.
             `attrs` holds the "notes" that were warned of, and any "category".
         """
-        if not isinstance(alpha, Real) or not 0 < alpha < 1:
-            raise ValueError(f"`alpha` must be between 0 and 1, not {alpha!r}.")
+        alpha = as_share(alpha, "alpha", 0.05)
         if outcome is None and category is not None:
             raise ValueError("`category` is a label of the outcome, so it needs an `outcome`.")
         state = self._model
@@ -178,15 +175,12 @@ class _CauseQuestions(_RootCauses, _Contributions):
         readings = {} if outcome is None else suspects.readings(state, outcome, category)
         old, held_out, new = suspects.old_and_new(state, new_table, against)
         table = blame.change_table(state, old, held_out, new, alpha, generator)
-        if readings:
-            changed = torch.tensor(table["changed"].to_numpy())
-            category, shares = blame.shift_shares(state, old, new.x, readings, changed, generator)
-            table["contribution"] = shares.numpy()
-        table.attrs = {"notes": blame.open_questions(state, table), "category": category}
+        table = blame.with_shares(state, table, old, new.x, readings, generator)
         for note in table.attrs["notes"]:
             warn(note)
         ranked = table.iloc[np.lexsort([-table["size"], ~table["changed"]])]
         if (plot or ax) and readings:
+            category = table.attrs["category"]
             shown = table["contribution"].iloc[suspects.positions_of(state, readings[category])]
             causes.draw_shares(shown, f"the shift in {causes.subject_of(outcome, category)}", ax)
         elif plot or ax:

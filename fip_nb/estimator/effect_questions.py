@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..effects.answers import Layout, Precision, doses_of, effect_table, fit_for
+from ..effects.answers import Contrasts, Precision, doses_of, effect_table, fit_for
 from ..effects.means import PARTS
 from ..effects.overlap import overlap_table
 from ..effects.question import arms_of, ask, two_arms
@@ -44,65 +44,38 @@ class _Effect(_Fitted):
         plot: bool = False,
         ax: Axes | None = None,
     ) -> pd.DataFrame:
-        """The average effect of one intervention against another.
+        """The average effect of one intervention against another. The table's `attrs` say how it was found.
 
         Parameters
         ----------
         outcome
             The label of the outcome. A discrete one gets a line for the probability of each level.
-        do
-            The intervention, as in `sample`. A label alone sets that column to 1 against 0 or, if it has levels,
-            to each against the first.
-        against
-            The intervention to compare with. By default, none at all.
+        do, against
+            Interventions, as in `sample`; the second is by default none at all. A label alone as `do` sets that column
+            to 1 against 0 or, if it has levels, to each against the first.
         adjust
             The columns to adjust for, in place of those that the order calls for.
-        rows
-            Average over these rows instead of the whole table: pass the treated rows for the effect on the treated.
-            If they were picked by their outcome, their counterfactuals answer, with a note. Their gaps are drawn.
+        rows, by
+            The rows to average over, such as the treated, and columns whose values or quartiles each get a line.
         horizon
             For an outcome that is a time, count it only up to this. A censored outcome needs it.
-        by
-            Columns that the treatment does not affect: one, or a list. Each value, or quartile, gets a line. With an
-            interval, `attrs["p_value"]` tests that the groups' effects are all the same.
         scale
             The "difference" of the two means, or their "ratio".
-        interval
-            Whether to add an interval and a standard error. The interval spans the likely orders.
-        resamples
-            Base the interval on this many refits on halves of the rows, such as 20. Later questions reuse them.
-        level
-            The interval's confidence level.
-        redo
-            What each refit redoes: "all" that was not given, the "graph" and mechanisms, or the "mechanisms" alone.
-        n_jobs
-            joblib's number of workers for the refits.
+        interval, level
+            Whether to add "lower", "upper" and "standard_error" to the column "effect", and at what confidence level.
+        resamples, redo, n_jobs
+            Base the interval on this many refits on halves of the rows, what each redoes, and joblib's workers.
         random_state
             Seeds the folds of the regressions, and any simulated noise.
         plot, ax
             Whether to draw the effects as points with their intervals, and where. Giving `ax` implies `plot`.
-
-        Returns
-        -------
-        DataFrame
-            The column "effect"; with `interval` or `resamples`, "lower" and "upper"; with `interval`, also
-            "standard_error". With `by` the index is the group and, for a discrete outcome, the level. `attrs` has
-            the "method", what it "assumes", what it is "adjusted_for", and any "notes".
         """
         if scale not in ("difference", "ratio"):
             raise ValueError(f"`scale` must be 'difference' or 'ratio', not {scale!r}.")
         precision = Precision(interval, level, resamples, redo, n_jobs)
-        question = ask(
-            self._model,
-            outcome,
-            arms_of(self._model, do, against),
-            random_state,
-            rows=rows,
-            by=by,
-            adjust=adjust,
-            horizon=horizon,
-        )
-        table = effect_table(self._model, question, Layout.against_last(question, scale == "ratio"), precision)
+        arms = arms_of(self._model, do, against)
+        question = ask(self._model, outcome, arms, random_state, rows=rows, by=by, adjust=adjust, horizon=horizon)
+        table = effect_table(self._model, question, Contrasts.against_last(question, scale == "ratio"), precision)
         if plot or ax:
             draw_effects(table, question.column, scale == "ratio", ax)
         return table
@@ -162,7 +135,7 @@ class _Curve(_Fitted):
             adjust=adjust,
             horizon=horizon,
         )
-        layout = Layout(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
+        layout = Contrasts(np.eye(len(doses)), "response", pd.Index(doses, name=treatment, tupleize_cols=False))
         curve = effect_table(self._model, question, layout, precision)
         if question.column.levels and "lower" in curve:
             curve[["lower", "upper"]] = curve[["lower", "upper"]].clip(0, 1)
@@ -257,7 +230,7 @@ class _Mediation(_Fitted):
             self._model, outcome, two_arms(self._model, do, against), random_state, through=through, horizon=horizon
         )
         table = effect_table(
-            self._model, question, Layout(np.array([*PARTS.values()]), figures=pd.Index(PARTS)), precision
+            self._model, question, Contrasts(np.array([*PARTS.values()]), figures=pd.Index(PARTS)), precision
         )
         if plot or ax:
             draw_effects(table, question.column, False, ax)

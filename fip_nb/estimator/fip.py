@@ -80,9 +80,7 @@ class FiP(
     without
         For ablations, the additions to switch off: "lines", "products", "pruning", "refinement" or "robust".
     n_jobs
-        joblib's number of workers, among which a fit shares out the variables. Two are threads. More are processes,
-        which take some seconds to start. Their number does not change the model, though torch's own threads change
-        its rounding.
+        joblib's number of workers, among which a fit shares out the variables. It does not change the model.
     """
 
     def __init__(

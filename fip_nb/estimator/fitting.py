@@ -94,55 +94,27 @@ class _Fitting(_Fitted):
 
         Parameters
         ----------
-        table
-            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. Effects use every row. Of more than 100,000,
-            the graph and the mechanisms use a seeded subsample of that size, with the rare levels and the tails.
-        y
-            Ignored. scikit-learn passes it.
-        order
-            The causal order, if it is known: every label, causes first.
-        graph
-            The graph, if it is known: a `networkx.DiGraph` or a list of `(cause, effect)`.
-        knowledge
-            Partial knowledge: tiers, and required or forbidden edges.
+        table, y
+            A DataFrame, or a 2-D array, whose labels are then 0 to d - 1. `y` is ignored: scikit-learn passes it.
+        order, graph, knowledge
+            What is known: every label, causes first; a DiGraph or a list of `(cause, effect)`; tiers and single edges.
         experiments
-            Pairs `(rows, targets)`: rows with the table's columns, and the labels whose own mechanisms were changed in
-            them, whether set, randomised or shifted. They steer the order, and train every other mechanism unless
-            they disagree with the table about it.
-        weights
-            The label of a column that says how many people each row stands for, on any scale. It is not a variable.
-            The order, the graph, samples and effects then describe those people.
-        cluster
-            The label of a column that groups rows which are alike by chance, or were treated together.
+            Pairs `(rows, targets)`: rows with the table's columns, and the labels whose mechanisms were changed there.
+        weights, cluster
+            The labels of columns that say how many people a row stands for, and which rows are alike by chance.
         unit, time
-            The labels of a panel's columns, or of levels of its index. What is hidden and steady in a unit, or common
-            to a time, is absorbed, and a unit is a cluster. `time` alone makes the table a time series, with one lag.
-        lags
-            How many earlier steps may be causes in a time series. With `unit`, the table holds many series, each with
-            levels of its own. `order`, `graph` and `knowledge` then speak of the edges within a step.
-        seasons
-            The lengths of a time series' seasons, in steps, as in `[12]`. By default dates have the day, the week and
-            the year, and numbers have none. A trend is always allowed for.
+            The labels of a panel's columns, or of levels of its index. `time` alone makes the table a time series.
+        lags, seasons
+            In a time series, how many earlier steps may be causes, and the lengths of its seasons, as in `[12]`.
         censored
-            For each time until an event, its flag, as in `{"days": "died"}`. Where the flag is false, the time is
-            only a lower bound. Questions about it take a `horizon`.
+            For each time until an event, the flag that is false where it is only a lower bound: `{"days": "died"}`.
         descriptions
             Words for any cryptic label, as in `{"v12": "age at first visit"}`. They are read in its place.
-        column_types
-            For any label whose treatment you want to override: "discrete" (labels), "continuous" (any number, however
-            the rows were rounded), "additive" (the same, with plain additive noise), "count", or "scale" (only the
-            values seen). A type also says that a value such as 99 is real, and no code for a missing cell.
-        bounds
-            `(lower, upper)` for any continuous label, with None for no bound. By default 0, 1 or 100 is a bound
-            only where the rows crowd up to it, and `(None, None)` lifts that.
-        spread
-            True or False for any continuous label, to decide whether its noise's spread varies with its parents.
-        missing
-            Whether incomplete rows are learned from ("use"), left out with a warning ("drop") or refused ("error").
-            Using them assumes that cells are missing at random, given the others, and takes about four times as long.
-        outliers
-            Whether rows with a wild cell count in effects and samples ("keep") or are left out ("drop"). Either way
-            a warning names them, and they do not shape the order or the graph.
+        column_types, bounds, spread
+            Overrides, by label: "discrete", "continuous", "additive", "count" or "scale"; `(lower, upper)`, with None
+            for no bound; whether the noise's spread varies with the parents.
+        missing, outliers
+            What becomes of incomplete rows ("use", "drop" or "error"), and of rows with a wild cell ("keep" or "drop").
         """
         learner = learner_for(Settings.checked(self.get_params()))
         known = {"order": order, "graph": graph, "knowledge": knowledge, "experiments": experiments}

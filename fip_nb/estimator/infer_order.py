@@ -20,6 +20,7 @@ from ..runtime import files
 from ..runtime.arguments import plain_torch
 from ..table.knowledge import Knowledge
 from ..table.settings import Settings
+from ..table.structure import confidences, ordered_labels
 
 # %% ../../nbs/api/estimator/08_infer_order.ipynb #37d0d76c
 @plain_torch()
@@ -63,8 +64,8 @@ def infer_order(
     reading = {"descriptions": descriptions, "column_types": column_types, "missing": missing, "outliers": outliers}
     sample, structure = learner.read(table, knowledge=knowledge, **reading)
     structure = learner.order(sample, structure)
-    labels = structure.labels(sample.schema)
+    labels = ordered_labels(structure, sample.schema)
     if not return_confidence:
         return labels
     graph = linear_graph(table_of(sample, 0), structure.order) & structure.known.allowed
-    return labels, tempered(sample, replace(structure, graph=graph)).confidences(sample.schema)
+    return labels, confidences(tempered(sample, replace(structure, graph=graph)), sample.schema)

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..learn.data import Data, Numbers
-from ..learn.search import leftover
+from ..learn.search import probes_of
 from ..learn.smoother import smoother, tune, views
 from ..stats.independence import Residual, chi_squared, dependence
 from ..stats.smoother import Views, number_views
@@ -61,7 +61,7 @@ def gaps(data: Data, batch: Tensor, variable: int, parents: Sequence[int]) -> li
     """Every test of every experiment in `batch`."""
     data = _ranked_once(data, parents)
     fit = smoother(data, parents, tune(data, parents, views(data, variable).values[:8].T))
-    if (left := leftover(data, variable, fit)) is None:
+    if (left := probes_of(data, variable, fit)) is None:
         return []
     owners: list[int | None] = [parent for parent in parents for _ in views(data, parent).values]
     values = torch.cat([data.x.T[:0], *(views(data, parent).values for parent in parents)]).T

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..table.codes import check_codes
-from ..table.column import Column, as_floats, holds_numbers, is_missing, plain
+from ..table.column import Column, as_floats, check_bounds, holds_numbers, is_missing, plain
 from ..table.describe import describe_column
 from ..table.frames import as_pandas
 from ..table.messages import find_labels, listing, warn
@@ -155,7 +155,7 @@ def encode_experiment(given: Given, schema: Schema) -> tuple[Tensor, list[int]]:
         )
     for column in columns:
         if column.bounds_declared:
-            column.check_bounds(as_floats(given.cells[column.label]), given.name)
+            check_bounds(column, as_floats(given.cells[column.label]), given.name)
 
     rows = torch.stack([column.encode(given.cells[column.label], given.name) for column in columns], dim=1)
     return rows, [j for j, column in enumerate(columns) if column.label in given.targets]

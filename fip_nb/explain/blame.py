@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STRIKING', 'COMPARED_ROWS', 'POOR_OVERLAP', 'surprise_table', 'contribution_table', 'extrapolated', 'change_table',
-           'open_questions', 'shift_shares']
+           'open_questions', 'shift_shares', 'with_shares']
 
 # %% ../../nbs/api/explain/08_blame.ipynb #6ee1de8b
 import math
@@ -124,9 +124,9 @@ def _verdict(fitted: Model, variable: int, old: Tensor, new: Tensor, generator: 
     mechanism = fitted.scm.mechanisms[variable]
     whole = (x[~x[:, [variable, *mechanism.parents]].isnan().any(dim=1)].nan_to_num() for x in (old, new))
     before, after = ((model.encode(x), x[:, variable]) for x in whole)
-    if min(len(before[0]), len(after[0])) < changes.FEWEST_ROWS:
+    if min(len(before[0]), len(after[0])) < changes.FEWEST_COMPARED:
         return Verdict()
-    return changes.compare(mechanism, Reach.of(model, variable, before[0]), before, after, generator)
+    return changes.compare_tables(mechanism, Reach.of(model, variable, before[0]), before, after, generator)
 
 
 def change_table(
@@ -190,3 +190,16 @@ def shift_shares(
     is_whole = not any(x[:, outcome.variable].isnan().any() for x in (old, new))
     shares = split_shift(outcome, first, second, variables, generator, shift(outcome) if is_whole else None)
     return category, _in_units(fitted, outcome, shares[None])[0]
+
+
+def with_shares(
+    fitted: Model, table: pd.DataFrame, old: Tensor, new: Tensor, readings: dict[Any, Outcome], generator: Generator
+) -> pd.DataFrame:
+    """A table of changes, with its notes and, if there are `readings` of an outcome, the shares of its shift."""
+    category = None
+    if readings:
+        changed = torch.tensor(table["changed"].to_numpy())
+        category, shares = shift_shares(fitted, old, new, readings, changed, generator)
+        table = table.assign(contribution=shares.numpy())
+    table.attrs = {"notes": open_questions(fitted, table), "category": category}
+    return table

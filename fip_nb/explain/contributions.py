@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from .walks import Outcome, closed, random_orders, replays, steps
+from .walks import Outcome, random_orders, replays, steps, summing_to
 from ..scm.family import Noise
 from ..stats.linear import smallest_weights
 
@@ -79,7 +79,7 @@ def contributions(outcome: Outcome, background: Background, x: Tensor, most: int
         is_open = (variances.amax(dim=1).sqrt() > PRECISION * scale) | (done < _fewest(outcome))
         rows = rows[is_open[rows]]
     distances = outcome.read(x[:, outcome.variable]) - background.mean
-    return torch.stack([closed(sums[0] / counts, variances, distances), variances.sqrt()], dim=1)
+    return torch.stack([summing_to(sums[0] / counts, variances, distances), variances.sqrt()], dim=1)
 
 
 def _fewest(outcome: Outcome) -> float:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ALARM_RATE', 'DEPENDENCE', 'HARD_DEPENDENCE', 'MEAN_GAP', 'FINE_MEAN_GAP', 'DISTANCE', 'LITTLE_NOISE', 'KEY',
            'DECLARED', 'DECLARED_KEY', 'MOST_CUTS', 'CHECKED_ROWS', 'Finding', 'inflations', 'dependences',
-           'wrong_means', 'held_out_fit', 'open_directions', 'Checks', 'dependent_noises', 'diagnose']
+           'wrong_means', 'held_out_fit', 'direction_findings', 'Checks', 'dependent_noises', 'diagnose']
 
 # %% ../../nbs/api/explain/10_diagnostics.ipynb #0350f001
 import math
@@ -191,7 +191,7 @@ def _is_linear(mechanism: Mechanism) -> bool:
     return is_line and (number.scale.name == "plain" or not mechanism.parents)
 
 
-def open_directions(fitted: Model, errors: Tensor) -> Iterator[Finding]:
+def direction_findings(fitted: Model, errors: Tensor) -> Iterator[Finding]:
     """The edges whose direction is in doubt, those between linear Gaussian variables apart."""
     order = fitted.order
     names = [repr(column.label) for column in fitted.columns]
@@ -285,7 +285,7 @@ def diagnose(fitted: Model) -> Checks:
         *dependent,
         *wrong_means(fitted, rows, means, gaps),
         *(Finding("samples differ", [v], repr(fitted.columns[v].label)) for v in differing),
-        *open_directions(fitted, x - means),
+        *direction_findings(fitted, x - means),
     ]
     findings = [each for each in findings if {*each.variables} <= {*own}]
     subjects = {kind: "; ".join(each.subject for each in findings if each.kind == kind) for kind in _WORDING}

@@ -167,21 +167,9 @@ class Columns:
             self.cache["head", n] = self.take(slice(n))
         return self.cache.get(("head", n), self)
 
-    def to(self, device: torch.device) -> Self:
-        """The same table with `x` on `device`."""
-        if device.type == self.x.device.type:
-            return self
-        if device.type not in self.cache:
-            self.cache[device.type] = replace(self, x=self.x.to(device))
-        return self.cache[device.type]
-
-    @property
-    def on_device(self) -> Self:
-        return self.to(devices.home(self.options.device))
-
 # %% ../../nbs/api/learn/01_data.ipynb #edca30ab
 class Data(Columns):
-    """The table, and its slots."""
+    """The table, its slots, and its copy on a device."""
 
     @cached_property
     def inputs(self) -> Tensor:
@@ -213,6 +201,18 @@ class Data(Columns):
     def columns(self, slots: Tensor) -> Tensor:
         """The `(n, k)` inputs in these `slots`, laid out column by column."""
         return self.inputs.T.index_select(0, slots.to(self.x.device)).T
+
+    def to(self, device: torch.device) -> Self:
+        """The same table with `x` on `device`."""
+        if device.type == self.x.device.type:
+            return self
+        if device.type not in self.cache:
+            self.cache[device.type] = replace(self, x=self.x.to(device))
+        return self.cache[device.type]
+
+    @property
+    def on_device(self) -> Self:
+        return self.to(devices.home(self.options.device))
 
 # %% ../../nbs/api/learn/01_data.ipynb #33aa61fb
 def moved(thing: Any, device: torch.device) -> Any:

@@ -11,8 +11,10 @@ __all__ = ['Terms', 'STRUCTURE_RATE', 'AnyResponse', 'FEW_SLOTS', 'ROWS_PER_PROD
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -22,12 +24,12 @@ from .data import Data, Numbers, moved, outputs_of
 from .responses import Amounts, Choices, Response
 from .smoother import views
 from ..scm.terms import Bend, Corner, Line, Products, Table, Term
-from ..stats.independence import Residual, chi_squared, dependence, features, look, times
+from ..stats.glm import logistic
+from ..stats.independence import chi_squared, dependence, features, look, times
 from fip_nb.stats.linear import (
     ROUNDING,
     critical,
     eliminate,
-    frame_of,
     independent,
     least_squares,
     principal_axes,
@@ -35,7 +37,7 @@ from fip_nb.stats.linear import (
     triangular_factor,
     with_intercept,
 )
-from ..stats.logistic import logistic
+from ..stats.selection import Span
 from ..stats.smoother import Smoother, orthonormal
 
 # %% ../../nbs/api/learn/07_forms.ipynb #be6d8082
@@ -186,30 +188,13 @@ MOST_TERMS = 16
 PAIRED_SLOTS = 30
 
 
-class _OwnParts:
-    """What a regression on `design`, with these row `weights`, leaves of the `(k, n)` `entries`."""
-
-    def __init__(self, entries: Tensor, design: Tensor, weights: Tensor) -> None:
-        root = weights.sqrt()
-        frame = frame_of(design * root[:, None]).T
-        single = entries.float()
-        self.weights = weights
-        self.sizes = (single.square() @ weights.float()).tolist()
-        self.own = single.addmm_(single @ (frame * root).float().T, (frame / root).float(), alpha=-1)
-
-    def pick(self, residual: Residual, rate: float) -> int | None:
-        """The entry that adds most, if it is significant. It is then taken out of the others."""
-        statistics, freedom = chi_squared(residual, self.own)
-        ranked = statistics.sort(descending=True, stable=True)
-        for entry in ranked.indices[ranked.values > critical(rate / len(self.own), round(freedom))].tolist():
-            weighted = self.own[entry] * self.weights.float()
-            squares = self.own[entry] * weighted
-            size = float(squares.sum())
-            is_new = size > 1e-5 * self.sizes[entry]
-            if is_new and size**2 > ROWS_PER_WEIGHT * float(squares.double().square().sum()):
-                self.own.addmm_((self.own @ weighted)[:, None], self.own[entry, None] / size, alpha=-1)
-                return entry
-        return None
+def _new_entries(response: Response, design: Tensor, outputs: Tensor, entries: Tensor, rate: float) -> Iterator[int]:
+    """The numbers of the `(k, n)` `entries` that explain what the `outputs` of `design` leave, the best first."""
+    root = response.weights(outputs).sqrt()[:, None]
+    residual = response.residual(outputs)
+    span = Span.of((design * root).cpu().numpy(), (residual.values / root).cpu().numpy())
+    bar = critical(rate / len(entries), round(residual.values.shape[1] * residual.freedom)) / residual.freedom
+    return span.take((entries.float() * root.T.float()).cpu().numpy(), bar, np.zeros(len(entries)))
 
 
 def bends(response: Response, lined: Tensor, slots: Tensor, ridge: Tensor | None = None) -> Terms:
@@ -222,15 +207,12 @@ def bends(response: Response, lined: Tensor, slots: Tensor, ridge: Tensor | None
     entries = torch.cat([*(moved(bend, left.device)(data.inputs).T for bend in dictionary), left.mul_(right)])
     design = with_intercept(data.columns(lined))
     weights = response.fit(design, ridge)
-    parts = None
     while len(slots) and len(chosen) < MOST_TERMS:
-        outputs = design @ weights
-        if parts is None or not parts.weights.equal(response.weights(outputs)):
-            parts = _OwnParts(entries, design, response.weights(outputs))
-        if (entry := parts.pick(response.residual(outputs), TERM_RATE if chosen else FIRST_RATE)) is None:
+        found = _new_entries(response, design, design @ weights, entries, TERM_RATE if chosen else FIRST_RATE)
+        if not (new := list(islice(found, MOST_TERMS - len(chosen) if isinstance(response, Amounts) else 1))):
             break
-        chosen.append(entry)
-        design = torch.cat([design.T, entries[entry, None]]).T
+        chosen += new
+        design = torch.cat([design.T, entries[new]]).T
         weights = response.fit(design, None if ridge is None else pad(ridge, (0, len(chosen))))
     weights = weights.cpu()
     every = weights.new_zeros(len(entries), weights.shape[1])

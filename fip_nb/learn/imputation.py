@@ -17,7 +17,8 @@ from torch import Tensor
 from .data import Numbers, domain_of
 from ..runtime import seeds
 from ..scm.support import Continuum
-from ..stats.regression import Link, regress
+from ..stats.glm import Link
+from ..stats.regression import regress
 from ..table.sample import Sample
 from ..table.subsample import usual_ranges
 

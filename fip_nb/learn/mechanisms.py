@@ -19,10 +19,10 @@ from .forms import Terms, has_structure, is_noiseless
 from .inequalities import explained_ends, find_bounds
 from .noise import find_splits, fit_spread
 from .responses import Amounts, Choices
-from .scales import Entry, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
+from .scales import ScoredScale, best_scale, exact_marginal, latent_values, plain_scale, smooth_marginal
 from .search import log_size
 from .smoother import smoother, tune, views
-from .terms import Draft, active_parents, add_networks, draft
+from .terms import Predictor, active_parents, add_networks, predictor_for
 from ..runtime.jobs import in_threads, shared_out
 from ..scm.family import Categorical
 from ..scm.fixed_point import FixedPoint, Mechanism, total
@@ -65,16 +65,16 @@ class Plan:
     """A variable's responses: the `amount` on its `scale`, the `choice` of a label or a pile, or both."""
 
     parents: list[int]
-    amount: Draft | None = None
+    amount: Predictor | None = None
     scale: Scale = Scale()
-    choice: Draft | None = None
+    choice: Predictor | None = None
     spread: bool | None = None
     piles: tuple[float, ...] = ()
     is_even: bool = False  # Whether the size of the noise is already known not to vary.
     bounds: tuple[Bound, ...] = ()
 
 
-def _is_additive(raw: Draft, domain: Numbers) -> bool:
+def _is_additive(raw: Predictor, domain: Numbers) -> bool:
     fitted = raw.outputs[:, 0]
     residual = raw.response.values - fitted
     is_inside = domain.lower < fitted.min() + residual.min() and fitted.max() + residual.max() < domain.upper
@@ -90,7 +90,7 @@ EDGE_SHARE = 0.1
 CLEARANCE = 2.0
 
 
-def _with_felt_bounds(raw: Draft, domain: Numbers) -> Numbers:
+def _with_felt_bounds(raw: Predictor, domain: Numbers) -> Numbers:
     """`domain` without the guessed bounds that the rows come near only because their parents put them there."""
     fitted, places = raw.outputs[:, 0].sort()
     residual = raw.response.values[places] - fitted
@@ -104,7 +104,7 @@ def _with_felt_bounds(raw: Draft, domain: Numbers) -> Numbers:
     return domain.opened(bool(is_low_free), bool(is_high_free))
 
 
-def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> Entry:
+def _scale_for(data: Data, variable: int, domain: Numbers, active: list[int]) -> ScoredScale:
     values = data.x[:, variable]
     generator = data.options.generator("latent values", variable)
     if active:
@@ -114,10 +114,10 @@ def _contest(data: Data, variable: int, domain: Numbers, active: list[int]) -> E
     scale = plain_scale(domain, values)
     nothing = 0 * values
     if domain.support == Continuum():
-        return Entry(scale, values, nothing)
+        return ScoredScale(scale, values, nothing)
     is_listed = isinstance(grid := domain.support, Grid) and len(grid.values) > 2
     marginal = exact_marginal(grid, values) if is_listed else smooth_marginal(scale, values, generator)  # type: ignore[arg-type]
-    return Entry(*latent_values(scale, values, Smoother(data.inputs[:, :0]), generator, marginal), nothing)
+    return ScoredScale(*latent_values(scale, values, Smoother(data.inputs[:, :0]), generator, marginal), nothing)
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #63e1cd91
 BODY_ROWS = 10  # With fewer rows than this off the piles, there is no body to fit.
@@ -126,18 +126,18 @@ BODY_ROWS = 10  # With fewer rows than this off the piles, there is no body to f
 def _two_parts(data: Data, variable: int, domain: Numbers, parents: list[int], active: list[int]) -> tuple[Plan, float]:
     """The plan in which the piles are a separate choice, and its log-likelihood."""
     part = part_of(data.x[:, variable], data.x.new_tensor(domain.piles))
-    choice = draft(Choices(data, part, 1 + len(domain.piles)), parents, active)
+    choice = predictor_for(Choices(data, part, 1 + len(domain.piles)), parents, active)
     body = data.take(part == 0)
     if len(body) < BODY_ROWS + 3 * len(data.slots(parents)):
         parents_of_body = []
         active = []
     else:
         parents_of_body = parents
-    entry = _contest(body, variable, as_body(domain, body.x[:, variable]), active)
-    amount = draft(Amounts(body, entry.latent), parents_of_body, active)
+    best = _scale_for(body, variable, as_body(domain, body.x[:, variable]), active)
+    amount = predictor_for(Amounts(body, best.latent), parents_of_body, active)
     gate = choice.response.loss(choice.outputs).sum() + choice.line.weights.numel() + 2 * len(choice.terms[1:])
-    score = float(entry.score.sum() - gate) if active else -torch.inf
-    return Plan(parents, amount, entry.scale, choice, domain.spread, domain.piles), score
+    score = float(best.score.sum() - gate) if active else -torch.inf
+    return Plan(parents, amount, best.scale, choice, domain.spread, domain.piles), score
 
 
 def plan(data: Data, variable: int, parents: list[int], bounds: tuple[Bound, ...] = ()) -> Plan:
@@ -145,8 +145,8 @@ def plan(data: Data, variable: int, parents: list[int], bounds: tuple[Bound, ...
     values = data.x[:, variable]
     active = active_parents(data, variable, parents)
     if isinstance(domain, Categorical):
-        return Plan(parents, choice=draft(Choices(data, values.long(), domain.count), parents, active))
-    raw = draft(Amounts(data, values), parents, active)
+        return Plan(parents, choice=predictor_for(Choices(data, values.long(), domain.count), parents, active))
+    raw = predictor_for(Amounts(data, values), parents, active)
     if parents and is_noiseless(raw.response, raw.outputs):
         return Plan(parents, raw, spread=False)
     if _is_additive(raw, domain):
@@ -159,19 +159,19 @@ def plan(data: Data, variable: int, parents: list[int], bounds: tuple[Bound, ...
         domain = replace(domain, piles=())
     two, score = _two_parts(data, variable, domain, parents, active) if domain.piles else (None, -torch.inf)
     whole = as_one_part(domain, values)
-    entry = whole and _contest(data, variable, whole, active)
-    if two and (not entry or score > entry.score.sum()):
+    best = whole and _scale_for(data, variable, whole, active)
+    if two and (not best or score > best.score.sum()):
         return two
-    assert entry
-    amount = raw if entry.latent.equal(values) else draft(Amounts(data, entry.latent), parents, active)
-    return Plan(parents, amount, entry.scale, spread=domain.spread)
+    assert best
+    amount = raw if best.latent.equal(values) else predictor_for(Amounts(data, best.latent), parents, active)
+    return Plan(parents, amount, best.scale, spread=domain.spread)
 
 # %% ../../nbs/api/learn/12_mechanisms.ipynb #864d0300
 SPREAD_NATS = 0.01
 SPREAD_NATS_BESIDE_A_NETWORK = 0.03
 
 
-def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
+def _location_and_spread(plan: Plan, amount: Predictor) -> tuple[Terms, Terms]:
     data = amount.response.data
     values = amount.response.values
     slots = data.slots(amount.active)
@@ -187,7 +187,7 @@ def _location_and_spread(plan: Plan, amount: Draft) -> tuple[Terms, Terms]:
     location = amount.terms
     spread = spread_of(amount.terms)
     if spread and not has_network:
-        location = draft(
+        location = predictor_for(
             Amounts(data, values, total(spread, data.inputs)[:, 0].exp()), plan.parents, amount.active
         ).terms
         return location, spread_of(location) or spread

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from .data import Data
+from ..stats.glm import LOGIT_RIDGE, logistic
 from ..stats.independence import Residual, as_residual, label_residual
 from ..stats.linear import inverse_triangle, least_squares, triangle_of
-from ..stats.logistic import LOGIT_RIDGE, logistic
 
 # %% ../../nbs/api/learn/06_responses.ipynb #950797e4
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CROWDED_SLOTS', 'CROWDED_ROWS', 'ACTIVE_RATE', 'LEAST_KEPT', 'HINT_RATE', 'WHOLE_NATS', 'NETWORK_ROWS',
-           'NETWORK_NATS', 'active_parents', 'idle_ridge', 'Draft', 'draft', 'add_networks']
+           'NETWORK_NATS', 'active_parents', 'idle_ridge', 'Predictor', 'predictor_for', 'add_networks']
 
 # %% ../../nbs/api/learn/09_terms.ipynb #215524a3
 from collections.abc import Iterator, Sequence
@@ -65,7 +65,7 @@ NETWORK_NATS = 0.05
 
 
 @dataclass
-class Draft:
+class Predictor:
     """The best `terms` so far for a response, whose curved part may read the `active` parents."""
 
     response: Amounts | Choices
@@ -118,7 +118,7 @@ def _curved(response: Amounts | Choices, line: Line, active: list[int], ridge: T
     return terms, len(data) >= NETWORK_ROWS and (bool(gain > NETWORK_NATS) or falls_short(terms))
 
 
-def draft(response: Amounts | Choices, parents: list[int], active: list[int]) -> Draft:
+def predictor_for(response: Amounts | Choices, parents: list[int], active: list[int]) -> Predictor:
     """The response in closed form."""
     there = on_device(response)
     data = there.data
@@ -127,21 +127,23 @@ def draft(response: Amounts | Choices, parents: list[int], active: list[int]) ->
     ridge = idle_ridge(there, slots, active)
     line = Line(slots, there.fit(with_intercept(data.columns(slots)), ridge).cpu())
     if not active or "lines" in without or "products" in without:
-        return Draft(response, active, line, (line,), has_structure(there, (line,), active))
+        return Predictor(response, active, line, (line,), has_structure(there, (line,), active))
     if isinstance(response, Choices) and not any(isinstance(data.domains[parent], Numbers) for parent in active):
-        return Draft(response, active, line, forms.table(response, line, active))
+        return Predictor(response, active, line, forms.table(response, line, active))
     if isinstance(response, Amounts) and not has_structure(there, (line,), active, rate=HINT_RATE):
-        return Draft(response, active, line, (line,))
-    return Draft(response, active, line, *_curved(there, line, active, ridge))
+        return Predictor(response, active, line, (line,))
+    return Predictor(response, active, line, *_curved(there, line, active, ridge))
 
 # %% ../../nbs/api/learn/09_terms.ipynb #071fa946
-def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs: int) -> tuple[Objective, Tensor]:
-    """What a network must add to the lines of `drafts`, and what their closed forms add."""
+def _objective(
+    data: Data, predictors: Sequence[Predictor], scales: list[float], outputs: int
+) -> tuple[Objective, Tensor]:
+    """What a network must add to the lines of `predictors`, and what their closed forms add."""
     n = len(data)
-    q = len(drafts)
+    q = len(predictors)
     weights, values = data.x.new_zeros(2, n, q)
     lines, rivals = data.x.new_zeros(2, n, q, outputs)
-    for query, each in enumerate(drafts):
+    for query, each in enumerate(predictors):
         rows = each.response.data.rows
         line = each.line(each.response.data.inputs)
         weights[rows, query] = 1
@@ -149,7 +151,7 @@ def _objective(data: Data, drafts: Sequence[Draft], scales: list[float], outputs
         # Labels that this variable lacks get a logit that rules them out.
         lines[rows, query] = pad(line, (0, outputs - line.shape[1]), value=-1e4)
         rivals[rows, query, : line.shape[1]] = (each.outputs - line) / scales[query]
-    if isinstance(drafts[0].response, Choices):
+    if isinstance(predictors[0].response, Choices):
         return Classify(weights.float(), values.long(), lines.float()), rivals.float()
     return Match(weights.float(), ((values - lines[..., 0]) / values.new_tensor(scales)).float()), rivals.float()
 
@@ -160,13 +162,13 @@ def _lead(objective: Objective, new: Tensor, old: Tensor) -> Tensor:
     return gain.mean(dim=0) * len(gain) ** 0.5 / gain.std(dim=0).clamp(min=1e-12)
 
 
-def _train(data: Data, drafts: Sequence[Draft]) -> None:
-    mask = torch.stack([torch.isin(data.owner, torch.tensor(each.active)) for each in drafts])
-    widths = [each.line.weights.shape[1] for each in drafts]
+def _train(data: Data, predictors: Sequence[Predictor]) -> None:
+    mask = torch.stack([torch.isin(data.owner, torch.tensor(each.active)) for each in predictors])
+    widths = [each.line.weights.shape[1] for each in predictors]
     trainer = Trainer(data.inputs.float().contiguous(), data.options)
-    errors = (each.response.values - each.line(each.response.data.inputs)[:, 0] for each in drafts)
-    scales = [float(e.std()) if isinstance(each.response, Amounts) else 1.0 for each, e in zip(drafts, errors)]
-    objective, rivals = _objective(data, drafts, scales, max(widths))
+    errors = (each.response.values - each.line(each.response.data.inputs)[:, 0] for each in predictors)
+    scales = [float(e.std()) if isinstance(each.response, Amounts) else 1.0 for each, e in zip(predictors, errors)]
+    objective, rivals = _objective(data, predictors, scales, max(widths))
     network = CausalTransformer(mask, outputs=max(widths), seed=seeds.derive(data.options.seed, "weights")).float()
     trainer.converge(network, objective)
 
@@ -175,11 +177,11 @@ def _train(data: Data, drafts: Sequence[Draft]) -> None:
     wins = (_lead(held, learned, 0 * learned) > 0.5) & (_lead(held, learned, rivals[: trainer.held]) > -1)
     winners = network.select(wins.nonzero()[:, 0]).double().requires_grad_(False)
     for query, index in enumerate(wins.nonzero()[:, 0].tolist()):
-        drafts[index].terms = drafts[index].line, Curve(winners, query, widths[index], scales[index], data.box)
+        predictors[index].terms = predictors[index].line, Curve(winners, query, widths[index], scales[index], data.box)
 
 
-def add_networks(data: Data, drafts: Sequence[Draft]) -> None:
-    """Give the drafts that want it the transformer, where it wins."""
+def add_networks(data: Data, predictors: Sequence[Predictor]) -> None:
+    """Give the predictors that want it the transformer, where it wins."""
     for kind in (Amounts, Choices):
-        if group := [each for each in drafts if each.wants_network and isinstance(each.response, kind)]:
+        if group := [each for each in predictors if each.wants_network and isinstance(each.response, kind)]:
             _train(data, group)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CROWD', 'UNLISTED_SHARE', 'LOG_MARGIN', 'blocks_of', 'block_means', 'Cells', 'withheld_column', 'withheld_noise',
-           'withheld_scale', 'withheld_family', 'Inputs', 'withheld_mechanism', 'withheld']
+           'withheld_scale', 'withheld_family', 'Blurring', 'withheld_mechanism', 'withheld']
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #e2dc9dc6
 import math
@@ -182,7 +182,7 @@ def withheld_family(family: Numeric | Piled, domain: Numbers, cells: Cells) -> N
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #dc9e19a7
 @dataclass(frozen=True)
-class Inputs:
+class Blurring:
     """The `cells` of each variable of `scm`, which of them `are_labels`, and the slots of its training `rows`."""
 
     scm: FixedPoint
@@ -248,7 +248,7 @@ class Inputs:
         return Bend(term.slot, knots, term(knots[:, None].expand(-1, term.slot + 1)))
 
 # %% ../../nbs/api/learn/17_withholding.ipynb #b8cb1381
-def withheld_mechanism(mechanism: Mechanism, inputs: Inputs, variable: int, domain: Any) -> Mechanism:
+def withheld_mechanism(mechanism: Mechanism, inputs: Blurring, variable: int, domain: Any) -> Mechanism:
     family = mechanism.family
     if isinstance(family, Numeric | Piled):
         family = withheld_family(family, domain, inputs.cells[variable])
@@ -278,7 +278,9 @@ def withheld(model: Model) -> Model:
     for position, own in zip(model.schema.varying, cells):
         columns[position] = withheld_column(columns[position], own)
     training = model.scm.encode(model.sample.training.observed.values[:, model.order])
-    inputs = Inputs(model.scm, [cells[j] for j in model.order], [bool(each.levels) for each in model.columns], training)
+    inputs = Blurring(
+        model.scm, [cells[j] for j in model.order], [bool(each.levels) for each in model.columns], training
+    )
     mechanisms = (
         withheld_mechanism(mechanism, inputs, variable, domain_of(columns[position]))
         for variable, (mechanism, position) in enumerate(zip(model.scm.mechanisms, model.positions))

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from .colliders import MOST_PLACED, collider_odds
-from .oracle import Oracle
 from .peeling import peel
 from .refinement import LEAST_GAIN, refine
 from .rules import faint_columns, is_grid, with_cutoffs
 from .search import best_order
 from .undecidable import linear_graph, tempered_odds
+from .votes import TableVotes
 from ..table.structure import ahead_in
 
 # %% ../../nbs/api/order/17_evidence.ipynb #600961b4
@@ -69,7 +69,7 @@ def summed(sources: Mapping[str, Tensor], weights: Mapping[str, float]) -> Tenso
 
 
 def ordering(
-    oracle: Oracle,
+    votes: TableVotes,
     table: Tensor,
     is_category: Tensor,
     before: Tensor,
@@ -79,23 +79,23 @@ def ordering(
 ) -> Ordering:
     """The order of the columns of `table` that `before` allows and the sources with `weights` favour most."""
     ruled = with_cutoffs(before, table) if "cutoffs" in weights else before
-    peeled, confidence, precedence = peel(oracle, ruled, on_leaf)
-    is_additive = oracle.family == "residual"
-    faint = faint_columns(oracle.reader.singles) if is_additive and "faint" in weights else is_category & False
+    peeled, confidence, precedence = peel(votes, ruled, on_leaf)
+    is_additive = votes.family == "residual"
+    faint = faint_columns(votes.chosen.singles) if is_additive and "faint" in weights else is_category & False
     grids = first_if(torch.tensor([is_grid(column) for column in table.T]) & ~is_category)
     is_unheard = ruled | faint | faint[:, None] | (grids < 0) & (is_additive and "grids" in weights)
     sources = {
-        oracle.family: odds_of_m(peeled, precedence, is_unheard),
+        votes.family: odds_of_m(peeled, precedence, is_unheard),
         "cutoffs": both_ways(ruled & ~before),
         "grids": grids,
         "faint": first_if(faint),
         "labels": labels,
     }
-    edges = oracle.reader.whole_edges.double()
+    edges = votes.chosen.whole_edges.double()
     links = edges.maximum(edges.T).sigmoid() + UNLINKED
     if labels.any() and not is_category.all():
-        decidable = tempered_odds(sources[oracle.family], linear_graph(table, peeled), table, is_category, ruled)
-        sources[oracle.family] = odds_of_m(peeled, decidable.sigmoid(), ruled)
+        decidable = tempered_odds(sources[votes.family], linear_graph(table, peeled), table, is_category, ruled)
+        sources[votes.family] = odds_of_m(peeled, decidable.sigmoid(), ruled)
     order = best_order(links * summed(sources, weights), ruled, peeled)
 
     if is_category.all() and "colliders" in weights and len(order) <= MOST_PLACED:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['CAPITAL', 'TOKEN', 'IDENTIFIER', 'FILLERS', 'SHORTEST_PART', 'LONG_PART', 'BEFORE', 'AFTER', 'DAYS', 'LEADING',
-           'TRAILING', 'YEAR', 'tokens', 'words_in', 'Stamp', 'stamp', 'time_cues']
+           'TRAILING', 'YEAR_PATTERN', 'tokens', 'words_in', 'Stamp', 'stamp', 'time_cues']
 
 # %% ../../nbs/api/order/31_label_words.ipynb #7853c550
 import math
@@ -65,7 +65,7 @@ LEADING = DAYS | dict.fromkeys(
     ["t", "w", "time", "wave", "visit", "round"], 1
 )  # As in "wave 2": only the order counts.
 TRAILING = DAYS | {"h": 1 / 24, "d": 1, "w": 7, "y": 365}  # As in "30d". An "m" is as often metres as months.
-YEAR = re.compile(r"(18|19|20)[0-9]{2}")
+YEAR_PATTERN = re.compile(r"(18|19|20)[0-9]{2}")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def stamp(parts: Sequence[str]) -> Stamp:
     """The time that a label's tokens give."""
     everything = frozenset(parts)
     for token in parts:
-        if YEAR.fullmatch(token):
+        if YEAR_PATTERN.fullmatch(token):
             return Stamp(everything - {token}, "calendar", int(token))
     for first, second in pairwise(parts):
         if second.isdigit() and first in LEADING:

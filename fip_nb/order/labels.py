@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_LOG_ODDS', 'WEIGHTS', 'KIND', 'FORMAT', 'RIDGE', 'SHORTEST_RARE_WORD', 'pool', 'compare', 'calibrated',
-           'Vocabulary', 'Reader', 'load_reader', 'sentence_encoder', 'label_log_odds']
+           'Vocabulary', 'LabelReader', 'load_reader', 'sentence_encoder', 'label_log_odds']
 
 # %% ../../nbs/api/order/30_labels.ipynb #2304839f
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -68,7 +68,7 @@ class Vocabulary:
 
 # %% ../../nbs/api/order/30_labels.ipynb #9899a112
 @dataclass(frozen=True, eq=False)
-class Reader:
+class LabelReader:
     """A row of `table`, times `steps`, for each word. `examples` are typical labels, by which to teach an encoder."""
 
     vocabulary: Vocabulary
@@ -109,11 +109,11 @@ class Reader:
 
 
 @cache
-def load_reader(path: files.FilePath = WEIGHTS) -> Reader:
+def load_reader(path: files.FilePath = WEIGHTS) -> LabelReader:
     """The reader in a file: by default, the one that ships with the package."""
     with files.opened(path, kind=KIND, version=FORMAT) as (tensors, content, _):
         vocabulary = Vocabulary(content["words"].split(), content["common"])
-        return Reader(vocabulary, shrinkage=content["shrinkage"], examples=content["examples"], **tensors)
+        return LabelReader(vocabulary, shrinkage=content["shrinkage"], examples=content["examples"], **tensors)
 
 # %% ../../nbs/api/order/30_labels.ipynb #ef3e8254
 RIDGE = 0.3  # Per example, on embeddings of unit variance. Labels unlike any example are drawn towards zero.

@@ -17,8 +17,8 @@ from torch import Tensor
 from .evidence import SOURCE_WEIGHTS, ordering, summed
 from .labels import label_log_odds
 from .model import load_order_model
-from .oracle import CHUNK_ROWS, MOST_CHUNKS, Oracle, score_levels
 from .undecidable import along_paths, tempered_odds
+from .votes import CHUNK_ROWS, MOST_CHUNKS, TableVotes, score_levels
 from ..runtime import devices, seeds
 from ..stats.basis import standardize
 from ..stats.clusters import pair_inflation
@@ -94,9 +94,9 @@ def find_order(sample: Sample, structure: Structure, known: Constraints, setting
     for network in model.networks:
         network.to(devices.home(settings.device))
     with settings.bar("Order", total=len(sorting), unit=" columns") as bar:
-        oracle = Oracle(model, table.to(devices.home(settings.device)))
+        votes = TableVotes(model, table.to(devices.home(settings.device)))
         given = categories_of(sample)[sorting], known.select(sorting).before, labels[sorting][:, sorting]
-        found = ordering(oracle, table, *given, weights, bar.update)
+        found = ordering(votes, table, *given, weights, bar.update)
     back = sorting.argsort()
     numbers = summed(found.sources, weights | {"labels": 0})[back][:, back] / shared_noise(sample)
     evidence = Evidence(numbers, weights["labels"] * labels, torch.zeros_like(numbers))

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from .blend import weighted
-from .oracle import Oracle
 from .statistics import Named
+from .votes import TableVotes
 
 # %% ../../nbs/api/order/04_peeling.ipynb #520de715
 # Above this many columns, up to one in so many may go at once...
@@ -41,7 +41,7 @@ def _evidence(j: int, scores: Tensor, direction: Named, trust: float) -> tuple[N
     return leaf | {"score by trust": trust * scores[j]}, earlier | {"margin by trust": trust * margin}
 
 
-def removals(oracle: Oracle, before: Tensor) -> Iterator[Removal]:
+def removals(votes: TableVotes, before: Tensor) -> Iterator[Removal]:
     """The columns, last first. One that `before` alone forces into place has no clues."""
     columns = list(range(len(before)))
     while columns:
@@ -49,27 +49,27 @@ def removals(oracle: Oracle, before: Tensor) -> Iterator[Removal]:
         if free.sum() == 1:
             gone = [Removal(columns[int(free.nonzero())], columns, {}, {})]
         else:
-            leaf, direction = oracle.reader.clues(columns)
-            scores = weighted(oracle.blend.score[oracle.family], leaf)
+            leaf, direction = votes.chosen.clues(columns)
+            scores = weighted(votes.blend.score[votes.family], leaf)
             top, best = scores.masked_fill(~free, -torch.inf).topk(len(free) // ONE_IN if len(free) > WIDE else 1)
             chosen = best[: max(1, int((top.sigmoid() > NEARLY_SURE).sum()))].tolist()
-            gone = [Removal(columns[j], columns, *_evidence(j, scores, direction, oracle.trust)) for j in chosen]
+            gone = [Removal(columns[j], columns, *_evidence(j, scores, direction, votes.trust)) for j in chosen]
         yield from gone
         columns = [column for column in columns if column not in [removal.column for removal in gone]]
 
 # %% ../../nbs/api/order/04_peeling.ipynb #618c0ef7
 def peel(
-    oracle: Oracle, before: Tensor, on_leaf: Callable[[], object] = lambda: None
+    votes: TableVotes, before: Tensor, on_leaf: Callable[[], object] = lambda: None
 ) -> tuple[list[int], Tensor, Tensor]:
     """The order, causes first, each column's confidence, and the precedence. `before[i, j]` puts i before j."""
-    blend = oracle.blend
+    blend = votes.blend
     order = []
     confidence = torch.ones(len(before), dtype=torch.float64)
     precedence = torch.full(before.shape, 0.5, dtype=torch.float64)
-    for column, columns, leaf, direction in removals(oracle, before):
+    for column, columns, leaf, direction in removals(votes, before):
         if leaf:
-            confidence[column] = weighted(blend.leaf[oracle.family], leaf).sigmoid()
-            precedence[columns, column] = weighted(blend.direction[oracle.family], direction).double().sigmoid()
+            confidence[column] = weighted(blend.leaf[votes.family], leaf).sigmoid()
+            precedence[columns, column] = weighted(blend.direction[votes.family], direction).double().sigmoid()
             precedence[column, columns] = 1 - precedence[columns, column]
         order.append(column)
         on_leaf()

@@ -20,7 +20,16 @@ from IPython.display import display
 from ..effects.answers import Precision
 from ..explain.own import own_labels
 from ..runtime.arguments import plain_torch
-from .edits import Cycle, Edit, History, Step, check_acyclic, check_pair, knowledge_of, side_effects
+from fip_nb.show.edits import (
+    CycleError,
+    Edit,
+    Revision,
+    Revisions,
+    check_acyclic,
+    check_pair,
+    knowledge_of,
+    side_effects,
+)
 from .pages import asset
 from .panel import View, code_of, panel, remembered
 from .query import Query, check_varies, has_own_answer, has_slow_interval, reply
@@ -36,7 +45,7 @@ class _State(anywidget.AnyWidget):
     key = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, model: Model, wrap: Callable[[Model], Any], level: float, **asked: Any) -> None:
-        self._history = History([Step((), model)])
+        self._history = Revisions([Revision((), model)])
         self._wrap = wrap
         self._level = Precision(level=level).level
         self._view = View()
@@ -44,7 +53,7 @@ class _State(anywidget.AnyWidget):
         super().__init__(html=panel(self._history.steps, self._view), key=uuid.uuid4().hex)
 
     @property
-    def _now(self) -> Step:
+    def _now(self) -> Revision:
         return self._history.steps[-1]
 
     @contextmanager
@@ -55,7 +64,7 @@ class _State(anywidget.AnyWidget):
             try:
                 yield
             except ValueError as error:
-                cycle = error.path if isinstance(error, Cycle) else ()
+                cycle = error.path if isinstance(error, CycleError) else ()
                 self._view = replace(self._view, message=str(error), is_refused=True, cycle=cycle)
                 raise
             finally:
@@ -78,7 +87,7 @@ class _State(anywidget.AnyWidget):
 
 # %% ../../nbs/api/show/18_explorer.ipynb #45c96495
 class _Revising(_State):
-    def _preview(self, step: Step) -> None:
+    def _preview(self, step: Revision) -> None:
         if (query := self._view.query) and has_own_answer(step.model, query):
             if has_slow_interval(step.model, query):
                 self.html = panel(self._history.steps, self._view, step, reply(step.model, query, has_interval=False))

@@ -21,7 +21,7 @@ from ..table.lags import lags_in
 from ..table.messages import find_labels
 from ..table.model import Model
 from ..table.seeing import labelled_graph, slopes
-from ..table.structure import DOUBTFUL
+from ..table.structure import DOUBTFUL, ordered_labels
 
 # %% ../../nbs/api/show/30_lagged.ipynb #5fe6792e
 def lagged_edges(model: Model) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def _arrow(ax: Axes, start: tuple[int, int], end: tuple[int, int], edge: Mapping
 
 def draw_lagged(model: Model, ax: Axes | None, marked: Mapping[str, Hashable | None], signs: bool) -> Axes:
     """`marked` has the "treatment" and the "outcome", or None."""
-    labels = model.structure.labels(model.schema)
+    labels = ordered_labels(model.structure, model.schema)
     lags = model.schema.reading["lags"]
     faces = ["#e8f0f8"] * len(labels)
     for role, label in marked.items():

@@ -15,7 +15,7 @@ from ..explain.own import hidden_partners, own_labels
 from .charts import Axis
 from .closeups import frames, relation_chart, variable_fit, why_no_frames
 from .diagram import diagram, focus, numbered_graph
-from .edits import Step, knowledge_of
+from .edits import Revision, knowledge_of
 from .pages import render
 from .pressing import pressing, ways_out
 from .query import Query, Reply, reply
@@ -65,14 +65,14 @@ def selection(model: Model, selected: tuple[int, ...]) -> dict[str, Any]:
     return {}
 
 # %% ../../nbs/api/show/17_panel.ipynb #fe3d81bd
-def answers(steps: Sequence[Step], query: Query, early: Reply | None = None) -> dict[str, Any]:
+def answers(steps: Sequence[Revision], query: Query, early: Reply | None = None) -> dict[str, Any]:
     replies: list[Reply] = [remembered(reply, step.model, query) for step in steps[:-1]]
     replies.append(early or remembered(reply, steps[-1].model, query))
     figures = [each[2:] for one in replies for each in one.effects]
     return {"replies": replies, "axis": Axis.around(0, *figures), "roles": replies[-1].roles(steps[-1].model, query)}
 
 
-def code_of(step: Step, query: Query | None) -> str:
+def code_of(step: Revision, query: Query | None) -> str:
     """Python that gives the model of `step` and its answer, from the `model` that is explored."""
     lines = [
         "from fip_nb import Knowledge",
@@ -84,7 +84,11 @@ def code_of(step: Step, query: Query | None) -> str:
 
 # %% ../../nbs/api/show/17_panel.ipynb #9f5e4865
 def panel(
-    steps: Sequence[Step], view: View, pending: Step | None = None, early: Reply | None = None, key: str | None = None
+    steps: Sequence[Revision],
+    view: View,
+    pending: Revision | None = None,
+    early: Reply | None = None,
+    key: str | None = None,
 ) -> str:
     """The HTML of the last of `steps`. The answer of a `pending` step is shown already, and the rest of it is not.
 

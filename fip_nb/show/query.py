@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..effects.answers import Layout, Precision, answer, effect_table
+from ..effects.answers import Contrasts, Precision, answer, effect_table
 from ..effects.directions import open_directions
 from ..effects.identify import INSTRUMENT, SIMULATED, identify
 from ..effects.question import HELD_ROWS, Question, ask, held_values
@@ -166,7 +166,7 @@ def reply(model: Model, query: Query, has_interval: bool = True) -> Reply:
     precision = Precision(has_interval, query.level)
     try:
         with warnings.catch_warnings(action="ignore", category=TableWarning):
-            table = effect_table(model, question, Layout.against_last(question, False), precision)
+            table = effect_table(model, question, Contrasts.against_last(question, False), precision)
             strength = _strength(model, question) if table.attrs["method"] == INSTRUMENT else math.nan
     except ValueError as error:
         return Reply([], {}, UNIDENTIFIED if str(error).startswith("Nothing identifies") else str(error))

@@ -18,6 +18,7 @@ from .query import Query
 from ..table.knowledge import Constraints, Knowledge
 from ..table.model import Model
 from ..table.settings import Settings
+from ..table.structure import ordered_labels
 
 # %% ../../nbs/api/show/19_recipe.ipynb #23e926b4
 def _pairs(matrix: Tensor, labels: list[Hashable]) -> list[tuple[Hashable, Hashable]]:
@@ -108,7 +109,7 @@ def fit_code(model: Model) -> list[str]:
     knowledge = Knowledge(confounded=knowledge.confounded) if is_graph else knowledge
     given: dict[str, Any] = {
         "knowledge": knowledge if knowledge != Knowledge() else None,
-        "order": None if is_whole or is_graph else model.structure.labels(model.schema),
+        "order": None if is_whole or is_graph else ordered_labels(model.structure, model.schema),
         "column_types": {each.label: each.declared for each in columns if each.declared},
         "bounds": {each.label: (each.lower, each.upper) for each in columns if each.bounds_declared},
         "spread": {each.label: each.spread for each in columns if each.spread is not None},

@@ -20,7 +20,7 @@ from .. import __version__
 from ..effects.answers import fit_for
 from ..effects.identify import ADJUSTED, NO_PATH, SIMULATED, STAGGERED
 from ..effects.instrument import WEAK
-from ..effects.overlap import effective_rows, level_names, overlap_table
+from ..effects.overlap import kish_rows, level_names, overlap_table
 from ..effects.sensitivity import sensitivity_table
 from ..explain.diagnostics import diagnose
 from ..explain.own import own_labels
@@ -100,7 +100,7 @@ def data_facts(model: Model) -> dict[str, Any]:
     return {
         "rows": len(rows),
         "given": len(rows) if rows.index is None else len(rows.index),
-        "worth": float(effective_rows(rows.worth)),
+        "worth": float(kish_rows(rows.worth)),
         "columns": lines,
         "experiments": experiments,
     }

@@ -22,7 +22,7 @@ from scipy.stats import norm, rankdata
 
 from .. import TableWarning
 from ..benchmarks.cases import Case, read_study, run_study
-from ..effects.answers import Layout, Precision, effect_table
+from ..effects.answers import Contrasts, Precision, effect_table
 from ..effects.question import ask
 from ..learn.learner import DefaultLearner
 from ..scm.fixed_point import FixedPoint
@@ -157,7 +157,7 @@ def measured(design: str, seed: int) -> Case:
         structure = learner.order(sample, structure)
         model = Model(sample.schema, structure, FixedPoint(()), learner, sample)
         question = ask(model, "y", [{"t": 1}, {"t": 0}], **asked)
-        answer = effect_table(model, question, Layout.against_last(question, False), Precision(True, 0.95))
+        answer = effect_table(model, question, Contrasts.against_last(question, False), Precision(True, 0.95))
     except ValueError as error:
         return {"truth": truth, "refusal": str(error)}
     figures = {name: float(value) if np.isfinite(value) else None for name, value in answer.iloc[-1].items()}

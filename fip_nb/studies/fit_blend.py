@@ -25,16 +25,16 @@ from ..datasets.tiered import load_real_table, real_tables
 from ..order.blend import Blend, Weights, weighted
 from ..order.dtoe import leaves, walk
 from ..order.model import OrderModel, load_order_model, save_order_model
-from ..order.oracle import Oracle, Reader, signs_of
 from ..order.ordering import as_numbers
 from ..order.peeling import removals
 from ..order.statistics import Named
+from ..order.votes import NetworkVotes, TableVotes, signs_of
 from ..simulate import broad_prior, field_prior
 from .known_pairs import known_pairs
 from .networks import DEVELOPMENT, ancestral_part, sample_network
 from ..table import TableWarning, read_table
 
-# %% ../../nbs/api/studies/21_fit_blend.ipynb #8018b1ac
+# %% ../../nbs/api/studies/21_fit_blend.ipynb #a038074b
 class Example(NamedTuple):
     """A `table`, the matrix of what may come `before` what, the `known` pairs among those, and a weight."""
 
@@ -73,7 +73,7 @@ def real(whole_weight: float, pair_weight: float) -> Iterator[Example]:
         for pair in pairs:
             yield _example(found.table[list(pair)], one_edge, one_edge, pair_weight / len(names) / len(pairs))
 
-
+# %% ../../nbs/api/studies/21_fit_blend.ipynb #24109c5e
 def saved_broad_prior(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The broad prior's narrower tables, of which half are rounded to a few digits, as in a file."""
     while len((drawn := broad_prior(rng))[1]) > 24:
@@ -128,7 +128,7 @@ def regress(parts: list[pd.DataFrame]) -> Weights:
 STEPS = 6  # Later steps on a table teach little that is new.
 
 
-def contests(reader: Reader, example: Example) -> pd.DataFrame:
+def contests(reader: NetworkVotes, example: Example) -> pd.DataFrame:
     """For each leaf and known cause along a walk, the difference of their clues."""
     seen = []
     differences = []
@@ -155,7 +155,7 @@ class Trial(NamedTuple):
 
 def trial(model: OrderModel, source: str, example: Example) -> Trial:
     """Run both networks on a table."""
-    residual, plain = (Reader(network, example.table) for network in model.networks)
+    residual, plain = (NetworkVotes(network, example.table) for network in model.networks)
     return Trial(source, signs_of(residual), contests(residual, example), contests(plain, example))
 
 
@@ -171,17 +171,17 @@ def fit_scores(trials: list[Trial]) -> Blend:
 # %% ../../nbs/api/studies/21_fit_blend.ipynb #7eddc55e
 def outcomes(model: OrderModel, source: str, example: Example) -> Iterator[tuple[str, str, pd.DataFrame]]:
     """Rows for the "leaf" and the "direction" regressions of the network that M chose."""
-    oracle = Oracle(model, example.table)
+    votes = TableVotes(model, example.table)
     known = example.known
-    steps = 0 if oracle.family == "plain" and source != "real" else 2 * STEPS
-    for column, columns, leaf, direction in itertools.islice(removals(oracle, torch.zeros_like(known)), steps):
+    steps = 0 if votes.family == "plain" and source != "real" else 2 * STEPS
+    for column, columns, leaf, direction in itertools.islice(removals(votes, torch.zeros_like(known)), steps):
         right = known[columns, column]
         wrong = known[column, columns]
         if (linked := right | wrong).any():
-            yield "leaf", oracle.family, rows_of(leaf, ~wrong.any(), example.weight / min(len(known), steps))
+            yield "leaf", votes.family, rows_of(leaf, ~wrong.any(), example.weight / min(len(known), steps))
             clues = {name: clue[linked] for name, clue in direction.items()}
             share = float(linked.sum() / known.sum())
-            yield "direction", oracle.family, rows_of(clues, right[linked], example.weight * share)
+            yield "direction", votes.family, rows_of(clues, right[linked], example.weight * share)
 
 
 def calibrate(blend: Blend, found: list[tuple[str, str, pd.DataFrame]]) -> None:

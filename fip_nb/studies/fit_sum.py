@@ -17,7 +17,7 @@ from ..order.blend import Weights
 from ..order.evidence import Ordering, ordering
 from ..order.labels import label_log_odds
 from ..order.model import OrderModel, load_order_model
-from ..order.oracle import Oracle
+from ..order.votes import TableVotes
 from .fit_blend import Example, examples, regress, rows_of
 from ..table.messages import TableWarning
 
@@ -30,7 +30,7 @@ def orderer(model: OrderModel, example: Example) -> Callable[..., Ordering]:
     table = example.table
     labels = torch.from_numpy(label_log_odds(example.labels or range(table.shape[1])))
     is_category = torch.tensor(example.is_category or [False] * table.shape[1])
-    return partial(ordering, Oracle(model, table), table, is_category, torch.zeros_like(example.known), labels)
+    return partial(ordering, TableVotes(model, table), table, is_category, torch.zeros_like(example.known), labels)
 
 
 def directions_of(model: OrderModel, example: Example) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ..order.label_words import FILLERS, SHORTEST_PART, stamp, time_cues, tokens
-from ..order.labels import Reader, Vocabulary, calibrated, compare, pool, sentence_encoder
+from ..order.labels import LabelReader, Vocabulary, calibrated, compare, pool, sentence_encoder
 
 # %% ../../nbs/api/studies/26_train_labels.ipynb #1b9f7d6d
 Schema = list[list[str]]
@@ -235,7 +235,7 @@ LARGEST_BYTE = 127
 
 def train(
     corpus: Corpus, teacher: Callable[[Sequence[str]], Tensor], recipe: Recipe
-) -> tuple[Reader, dict[str, float]]:
+) -> tuple[LabelReader, dict[str, float]]:
     """A reader, and its figures on held-out schemas."""
     vocabulary, meanings = word_meanings(corpus)
     if understood := [label for label in corpus.opaque if vocabulary.rows(label)]:
@@ -249,7 +249,7 @@ def train(
     table = (rows / steps).round().to(torch.int8)
     texts = Counter(" ".join(tokens(label)) for label in corpus.labels if vocabulary.rows(label))
     examples = sorted(texts, key=lambda text: (-texts[text], hashlib.sha256(text.encode()).digest()))[:EXAMPLES]
-    return Reader(vocabulary, table, steps, student.cue_weights.data, shrinkage, examples), figures
+    return LabelReader(vocabulary, table, steps, student.cue_weights.data, shrinkage, examples), figures
 
 # %% ../../nbs/api/studies/26_train_labels.ipynb #929858ad
 def main(arguments: Sequence[str] | None = None) -> None:

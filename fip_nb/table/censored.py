@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..runtime import seeds
+from ..stats.glm import FAINTEST
 from ..stats.hazards import FEWEST_ENDS, FollowUp, hazards
-from ..stats.regression import FAINTEST
 from .column import as_floats, is_missing
 from .design import Design, flags_in, require
 from .frames import everyday
 from .messages import find_labels
-from .read import Table, labels_of
+from .read import EncodedTable, labels_of
 from .subsample import usual_ranges
 
 # %% ../../nbs/api/table/18_censored.ipynb #5782c14b
@@ -71,7 +71,11 @@ def censored_cells(frame: pd.DataFrame, design: Design) -> dict[Hashable, tuple[
 
 
 def uncensored(
-    frame: pd.DataFrame, read: Table, cells: Mapping[Hashable, tuple[np.ndarray, ...]], weights: np.ndarray, seed: int
+    frame: pd.DataFrame,
+    read: EncodedTable,
+    cells: Mapping[Hashable, tuple[np.ndarray, ...]],
+    weights: np.ndarray,
+    seed: int,
 ) -> pd.DataFrame:
     """`frame`, which has been `read`, with draws for its censored times."""
     others = [j for j in read.schema.varying if read.schema.columns[j].label not in cells]

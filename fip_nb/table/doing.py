@@ -14,8 +14,8 @@ import torch
 
 from ..runtime import seeds
 from ..scm.evidence import filled
+from .donors import with_moved_wild_cells, with_wild_cells
 from .frames import labelled
-from .lending import with_moved_wild_cells, with_wild_cells
 from .model import Model
 
 # %% ../../nbs/api/table/33_doing.ipynb #d1ab2f84

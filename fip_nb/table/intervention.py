@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from .column import Column, as_floats
+from .column import Column, as_floats, check_bounds
 from .messages import listing, warn
 
 # %% ../../nbs/api/table/03_intervention.ipynb #4aaef39d
@@ -103,7 +103,7 @@ class Intervention:
         if self.column.kind == "continuous" and (self.column.bounds_declared or not self.warned):
             values = as_floats(given)
             self.warned = (
-                not self.column.check_bounds(values, self.argument) or self.warned or self._warn_if_far(values)
+                not check_bounds(self.column, values, self.argument) or self.warned or self._warn_if_far(values)
             )
         return exact
 

@@ -20,24 +20,10 @@ from torch import Tensor
 from .column import plain
 from .messages import find_labels, listing
 
-# %% ../../nbs/api/table/21_knowledge.ipynb #470cdf85
+# %% ../../nbs/api/table/21_knowledge.ipynb #8a68f908
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """What is known about d variables, as boolean (d, d) tensors with the cause in the row.
-
-    Attributes
-    ----------
-    before
-        Where i must precede j in the order. Transitively closed.
-    required
-        The edges that the graph must have.
-    allowed
-        The edges that the graph may have.
-    confounded
-        The pairs that share a hidden cause, both ways round.
-    labels
-        The variables' labels, for messages; if empty, their positions are shown.
-    """
+    """What is known about d variables, as boolean (d, d) tensors with the cause in the row."""
 
     before: Tensor
     required: Tensor

@@ -22,7 +22,7 @@ from ..stats.basis import keep_varying
 from .column import Column
 from .design import Design
 from .lags import History
-from .read import Table, minimum_rows, width_of
+from .read import EncodedTable, minimum_rows, width_of
 from .repeats import MANY_REPEATS
 from .schema import Schema
 from .subsample import MAX_ROWS, rare_rows, usual_ranges, wild_in
@@ -224,7 +224,7 @@ def in_proportion(weights: Tensor, fewest: int, seed: int) -> Tensor:
     return mixed[torch.searchsorted(shares[mixed].cumsum(dim=0), points).clamp(max=len(mixed) - 1)].sort().values
 
 
-def sample_of(table: Table, facts: Mapping[str, np.ndarray], seed: int) -> Sample:
+def sample_of(table: EncodedTable, facts: Mapping[str, np.ndarray], seed: int) -> Sample:
     """The sample of a `table` that has been read, whose usable rows have these `facts`."""
     schema = table.schema
     values = table.values if len(schema.varying) == len(schema.columns) else table.values[:, schema.varying]

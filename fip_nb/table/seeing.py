@@ -21,7 +21,7 @@ from ..scm.evidence import resampled, weighed
 from ..scm.slopes import mean_slopes
 from . import Intervention, Schema, warn
 from .doing import BLOCK_CELLS
-from .lending import with_wild_cells
+from .donors import with_wild_cells
 from .model import Model
 
 # %% ../../nbs/api/table/34_seeing.ipynb #c7ed1d6d

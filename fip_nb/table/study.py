@@ -26,7 +26,7 @@ from .lags import History, blocks_in_time, earlier_rows, series_context, warn_if
 from .many_levels import many_levels, numbered
 from .messages import TableWarning
 from .neighbours import undeclared_blocks
-from .read import MIN_ROWS, Table, as_table, read_whole
+from .read import MIN_ROWS, EncodedTable, as_table, read_whole
 from .sample import Sample, sample_of
 from .schema import matched_cells
 from .structure import Structure
@@ -80,7 +80,7 @@ def _with_spreads(schema: Schema, spread: Mapping[Hashable, bool]) -> Schema:
 
 # %% ../../nbs/api/table/35_study.ipynb #3658bcd4
 def _prepared(
-    frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndarray], seed: int, read: Callable[..., Table]
+    frame: pd.DataFrame, design: Design, facts: Mapping[str, np.ndarray], seed: int, read: Callable[..., EncodedTable]
 ) -> tuple[pd.DataFrame, Context]:
     """The variables and their context."""
     table = variables_of(frame, design)
@@ -134,7 +134,7 @@ class _Reader:
         extended = with_past if self.design.is_series else with_context
         return extended(known, context, schema.labels) if context.columns else known
 
-    def __call__(self, table: Any, context: Context, times: Sequence[Hashable] = ()) -> Table:
+    def __call__(self, table: Any, context: Context, times: Sequence[Hashable] = ()) -> EncodedTable:
         options = dict(self.options)
         types = dict.fromkeys(times, "continuous") | dict.fromkeys(context.columns, "additive")
         types |= {label: "discrete" for label, cells in context.columns.items() if isinstance(cells, pd.Categorical)}
@@ -157,7 +157,9 @@ def _with_a_past(table: pd.DataFrame, earlier: np.ndarray, options: Mapping[str,
     return usable
 
 
-def _read_series(frame: pd.DataFrame, facts: Mapping[str, np.ndarray], read: _Reader) -> tuple[Table, Context, History]:
+def _read_series(
+    frame: pd.DataFrame, facts: Mapping[str, np.ndarray], read: _Reader
+) -> tuple[EncodedTable, Context, History]:
     design = read.design
     assert design.lags
     table = variables_of(frame, design)

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MOST_DECIMALS', 'MOST_STEPS', 'PILE_ROWS', 'PILE_SHARE', 'PILE_HEIGHT', 'MOST_PILES', 'MOST_LISTED', 'RARE_ROWS',
-           'NEW_ON_STEPS', 'NEW_OFF_STEPS', 'END_ROWS', 'END_SHARE', 'EDGE', 'CROWD_ROWS', 'CROWD_SHARE', 'find_step',
-           'find_piles', 'possible_values', 'guess_bounds']
+           'NEW_ON_STEPS', 'NEW_OFF_STEPS', 'END_ROWS', 'END_SHARE', 'EDGE_WIDTH', 'CROWD_ROWS', 'CROWD_SHARE',
+           'find_step', 'find_piles', 'possible_values', 'guess_bounds']
 
 # %% ../../nbs/api/table/12_values.ipynb #76985a2a
 import math
@@ -100,7 +100,7 @@ def possible_values(values: np.ndarray, lower: float, upper: float, declared: st
     return {"grid": tuple(grid.tolist()), "step": step, "decimals": decimals, "ends": (lowest, highest), "piles": piles}
 
 # %% ../../nbs/api/table/12_values.ipynb #7c0ac112
-EDGE = 0.25  # In standard deviations.
+EDGE_WIDTH = 0.25  # In standard deviations.
 # A bell that just fits within a bound has fewer rows than this at its edge.
 CROWD_ROWS = 3
 CROWD_SHARE = 0.005
@@ -110,7 +110,7 @@ def guess_bounds(values: np.ndarray) -> tuple[float, float]:
     """The lower and the upper bound of a column whose bounds were not declared."""
     if values.min() < 0:
         return -math.inf, math.inf
-    edge = EDGE * (values / values.max()).std() * values.max()
+    edge = EDGE_WIDTH * (values / values.max()).std() * values.max()
     crowd = max(CROWD_ROWS, CROWD_SHARE * len(values))
     top = 1.0 if values.max() <= 1 else 100.0
     is_share = values.max() <= top and (values >= top - edge).sum() >= crowd

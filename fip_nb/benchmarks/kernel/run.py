@@ -109,10 +109,23 @@ def _resumed(settings: dict[str, Any], folder: str | Path | None) -> dict[str, A
             return earlier
     return settings | {"unfinished": True, "attention": [], "floor": [], "training": [], "resources": [], "costs": {}}
 
-# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #1753f635
+# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #2be4c55d
 LENGTHS = (10, 20, 50, 100, 200, 500)
 
 
+def _check_options(
+    device: torch.device, lengths: Sequence[int], shape: Sequence[int], methods: Sequence[str], kinds: Sequence[str]
+) -> None:
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError("device='cuda' was asked for, but torch sees no CUDA device.")
+    if unknown := set(methods) - set(METHODS):
+        raise ValueError(f"Unknown methods {sorted(unknown)}; choose from {METHODS}.")
+    if min(lengths, default=0) < 2 or min(shape) < 1:
+        raise ValueError("lengths must be at least 2, and batch, heads and size at least 1.")
+    if unknown := set(kinds) - set(available := _plan(device)[0]):
+        raise ValueError(f"This device is timed in {available}, not in {sorted(unknown)}.")
+
+# %% ../../../nbs/api/benchmarks/kernel/04_run.ipynb #76937f1f
 def run_microbenchmark(
     *,
     device: str = "auto",
@@ -138,10 +151,8 @@ def run_microbenchmark(
         The numbers of variables to try, each at least 2.
     batch
         Rows in a batch. None means 2,048 on a GPU and 128 on a CPU, and 512 in the learner's shape.
-    heads
-        The number of heads in the paper's shape.
-    size
-        The size of a head in the paper's shape.
+    heads, size
+        The number of heads in the paper's shape, and the size of each.
     methods
         Which of `METHODS` to time. Those that the device cannot run are listed under "skipped".
     precisions
@@ -153,26 +164,14 @@ def run_microbenchmark(
         there and what they cost the host.
     folder
         If given, the result is saved there as it grows, and a run that was cut short is resumed.
-
-    Returns
-    -------
-    dict
-        The measurements, the device and the versions, ready for `json.dump`.
     """
     where = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
     on_gpu = where.type == "cuda"
     deadline = time.time() + 60 * minutes
     learner_batch, batch = (LEARNER_BATCH, 2048 if on_gpu else 128) if batch is None else (batch, batch)
-    if on_gpu and not torch.cuda.is_available():
-        raise ValueError("device='cuda' was asked for, but torch sees no CUDA device.")
-    if unknown := set(methods) - set(METHODS):
-        raise ValueError(f"Unknown methods {sorted(unknown)}; choose from {METHODS}.")
-    if min(lengths, default=0) < 2 or min(batch, heads, size) < 1:
-        raise ValueError("lengths must be at least 2, and batch, heads and size at least 1.")
+    _check_options(where, lengths, (batch, heads, size), methods, precisions or ())
     available, skipped = _plan(where)
     lengths = sorted(set(lengths))
-    if unknown := set(precisions or ()) - set(available):
-        raise ValueError(f"This device is timed in {available}, not in {sorted(unknown)}.")
     if (compiles := resources and not on_gpu) and (reason := triton_refusal()):
         compiles = False
         skipped["compiling for absent cards"] = reason
