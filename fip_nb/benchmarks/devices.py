@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TABLES', 'FIRST_FIT', 'time_fit', 'fits_table', 'main']
 
-# %% ../../nbs/api/benchmarks/30_devices.ipynb #6c6e56b1
+# %% ../../nbs/api/benchmarks/30_devices.ipynb #59a54f27
 import argparse
 import time
 from collections.abc import Sequence

@@ -6,7 +6,7 @@
 __all__ = ['MOST_BARS', 'MARKED', 'OPPOSED', 'UNMARKED', 'FALSE_ALARMS', 'LINEAR_UP_TO', 'draw_surprise', 'draw_shares',
            'draw_changes', 'subject_of']
 
-# %% ../../nbs/api/show/04_causes.ipynb #a6853ffd
+# %% ../../nbs/api/show/04_causes.ipynb #20fe66d2
 import math
 from collections.abc import Hashable
 from typing import Any

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_DRAWN', 'HEAD', 'MARGIN', 'numbered_graph', 'focus', 'Arrow', 'arrow_of', 'Box', 'Diagram', 'diagram']
 
-# %% ../../nbs/api/show/12_diagram.ipynb #7e6e92fb
+# %% ../../nbs/api/show/12_diagram.ipynb #e5000491
 import math
 import warnings
 from collections.abc import Collection, Hashable, Mapping, Sequence

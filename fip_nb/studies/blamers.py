@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Question', 'fip', 'dowhy', 'prepared']
 
-# %% ../../nbs/api/studies/61_blamers.ipynb #eaf64e9a
+# %% ../../nbs/api/studies/61_blamers.ipynb #087717df
 from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache, partial
