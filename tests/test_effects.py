@@ -370,3 +370,13 @@ def test_row_effects_do_not_explode_where_an_arm_has_few_rows():
     table, effects, _ = small_table(1003)
     found = FiP(progress=False, effort=0.02).fit(table, order=list(table)).row_effects("y", "t")
     assert np.sqrt(np.mean((found - effects) ** 2)) < 0.2 * effects.std()
+
+
+def test_a_step_in_a_dose_is_not_smeared():
+    errors = []
+    for rng in map(np.random.default_rng, range(12)):
+        x, u = rng.normal(size=(2, 800))
+        age = rng.uniform(55, 75, 800) + x
+        table = pd.DataFrame({"x": x, "age": age, "y": x + 0.1 * age + 2 * (age > 65) + u})
+        errors.append(fit(table).effect("y", {"age": 65.5}, {"age": 64.5}).effect["y"] - 2.1)
+    assert np.abs(errors).mean() < 0.17

@@ -211,3 +211,33 @@ def test_a_bent_mechanism_goes_on_along_its_least_squares_line(bend):
     model = fit(table, graph=[("x", "y")])
     near, far = (model.sample(100, do={"x": value}, random_state=0).y.mean() for value in (2.0, 3.0))
     assert far - near == pytest.approx(np.polyfit(x, table.y, 1)[0], rel=0.02)
+
+
+def counterfactual_errors(equation, noise, n, seeds):
+    """For each seed, the mean error of raising a normal cause by 1, in deviations of its effect."""
+    for rng in map(np.random.default_rng, range(seeds)):
+        x, u = rng.normal(size=n), noise(rng, n)
+        table = pd.DataFrame({"x": x, "y": equation(x, u)})
+        answer = fit(table, graph=[("x", "y")]).counterfactual(table, {"x": x + 1})
+        yield (answer.y - equation(x + 1, u)).abs().mean() / table.y.std()
+
+
+def test_a_small_additive_table_is_not_warped():
+    errors = counterfactual_errors(lambda x, u: x + u, lambda rng, n: rng.standard_t(2.5, n), 100, seeds=40)
+    assert np.mean(list(errors)) < 0.07
+
+
+def test_quiet_rows_count_for_more():
+    errors = counterfactual_errors(
+        lambda x, u: x + 0.4 * np.exp(0.8 * x) * u, lambda rng, n: rng.normal(size=n), 600, 20
+    )
+    assert np.mean(list(errors)) < 0.135
+
+
+def test_an_effect_on_the_tail_alone_shows_in_samples():
+    rng, n = np.random.default_rng(0), 40_000
+    t = np.arange(n) % 2
+    y = rng.gamma(2, 5, n) + (rng.random(n) < 0.003 + 0.005 * t) * rng.uniform(150, 400, n)
+    model = fit(pd.DataFrame({"t": t, "y": y}), graph=[("t", "y")])
+    off, on = (model.sample(300_000, do={"t": arm}, random_state=0).y.mean() for arm in (0, 1))
+    assert on - off == pytest.approx(y[t == 1].mean() - y[t == 0].mean(), abs=0.3)

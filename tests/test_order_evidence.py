@@ -127,3 +127,21 @@ def test_an_interval_spans_the_likely_orders(seed):
     model = fit(pd.DataFrame({"x": x, "t": t, "y": 0.5 * t + x + rng.normal(size=2000)}))
     answer = model.effect("y", "t", interval=True, level=0.99).iloc[0]
     assert answer.lower < 0.5 < answer.upper
+
+
+def test_a_derived_column_comes_before_its_effect():
+    for rng in map(np.random.default_rng, (0, 1, 5)):
+        a, b, c = rng.laplace(size=(3, 1000))
+        table = pd.DataFrame({"v1": a, "v2": a + b, "v3": 2 * np.tanh(a + b) + c}).eval("v4 = v1 + v3")
+        table["v5"] = table.v4 + rng.laplace(size=1000)
+        order = infer_order(table, Knowledge(tiers=[["v1", "v3"], ["v4"]]))
+        assert order.index("v4") < order.index("v5")
+
+
+def test_a_dozen_clusters_do_not_settle_a_gaussian_direction():
+    rng = np.random.default_rng(2)
+    cluster = np.arange(3000) % 12
+    a, b = 1.5 * rng.normal(size=(2, 12))[:, cluster] + rng.normal(size=(2, 3000))
+    model = fit(pd.DataFrame({"cluster": cluster, "v1": a, "v2": a + b}), cluster="cluster")
+    [(_, _, confidence)] = model.graph_.edges(data="confidence")
+    assert confidence < 0.65

@@ -196,3 +196,12 @@ def test_what_a_series_cannot_do_is_said(model, shop):
     for message, call in refusals.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_drifting_series_do_not_stand_in_for_the_trend():
+    for rng in map(np.random.default_rng, range(4, 9)):
+        drifts = {
+            f"v{j}": 0.05 * (j + 1) * np.arange(400) + lfilter([1], [1, -0.5], rng.normal(size=400)) for j in range(4)
+        }
+        model = fit(pd.DataFrame(drifts).rename_axis("t"), time="t", lags=2)
+        assert all(cause == effect for cause, effect, _ in edges(model))

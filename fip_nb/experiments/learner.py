@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .clues import claims, constrain, gather, uncaused, verdicts
+from .clues import claims, gather, verdicts
 from fip_nb.experiments.disputes import (
     as_tried,
     graph_of,
@@ -30,6 +30,7 @@ from ..learn.gaps import first_filled
 from ..learn.learner import DefaultLearner
 from ..order.evidence import both_ways
 from ..order.ordering import find_order, tempered, with_evidence
+from ..order.rules import constrain
 from ..order.undecidable import reversible
 from ..table.design import Design, variables_of
 from ..table.model import Model
@@ -48,7 +49,7 @@ def steered_order(sample: Sample, structure: Structure, settings: Settings) -> S
     numbers = as_tried(sample, structure)
     clues = gather(*numbers)
     moved = constrain(known.before, clues.follows)
-    before = constrain(constrain(moved, clues.stays.T), uncaused(*numbers, clues).double())
+    before = constrain(moved, clues.stays.T)
     found = find_order(sample, structure, replace(known, before=before), settings)
     if (claimed := claims(found.order, before, clues)).any():
         before = constrain(before, claimed)

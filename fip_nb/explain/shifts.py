@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from .changes import MOST_FEATURES, ROWS_PER_FEATURE, Whitening, curvature
 from .reach import parent_slots
-from .walks import Outcome, Replay, noise_of, random_orders, steps, summing_to
+from .walks import Outcome, Replay, random_orders, steps, summing_to
 from ..scm.family import Family, Parameters, uniform
 from ..scm.fixed_point import Mechanism
 from ..stats.glm import logistic
@@ -116,7 +116,7 @@ def _replay(
 ) -> Replay:
     family = mechanism.family
     noise = family.abduct(tilt.of(mechanism(inputs), design(inputs)), values, generator)
-    return lambda others, rows: family.apply(tilt.of(mechanism(others), design(others)), noise_of(noise, rows))
+    return lambda others, rows: family.apply(tilt.of(mechanism(others), design(others)), noise.take(rows))
 
 
 def tilted_replays(

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['LEAST_SHARE', 'ECHO_SHARE', 'UNEVEN_ECHO_SHARE', 'UNEVEN_SPREAD', 'LABEL_DISCOUNT', 'LEAST_SPREAD_SHARE', 'TEST_ROWS',
-           'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'PLAIN_PART', 'OTHER_PART', 'STRAIGHT_RATE', 'LINED_SHARE', 'GROWTH',
-           'ROUNDS', 'NEAR_BEST', 'TWIN_CORRELATION', 'SCREENING_ROWS', 'SCREENING_STRICTNESS', 'SCREENING_SHARE',
-           'TRENDING', 'edge_rate', 'log_size', 'Probes', 'number_probes', 'probes_of', 'examine', 'inflation',
-           'Search', 'line_parents', 'is_straight', 'with_twins', 'forward_steps', 'backward_steps', 'find_parents',
+           'CLIP', 'CONTEXT_ROWS', 'CONTEXT_SIZE', 'PLAIN_PART', 'OTHER_PART', 'STRAIGHT_RATE', 'GROWTH', 'ROUNDS',
+           'NEAR_BEST', 'TWIN_CORRELATION', 'SCREENING_ROWS', 'SCREENING_STRICTNESS', 'SCREENING_SHARE', 'TRENDING',
+           'edge_rate', 'log_size', 'Probes', 'number_probes', 'probes_of', 'examine', 'inflation', 'Search',
+           'line_parents', 'is_straight', 'with_twins', 'forward_steps', 'backward_steps', 'find_parents',
            'parents_beside_trend', 'find_graph']
 
 # %% ../../nbs/api/learn/05_search.ipynb #ef69762f
@@ -171,7 +171,6 @@ def inflation(data: Data, variable: int) -> Tensor:
 
 # %% ../../nbs/api/learn/05_search.ipynb #6e305163
 STRAIGHT_RATE = 0.003  # How often a true line is sent on to the stepwise search, which costs time and faint edges.
-LINED_SHARE = 0.9  # A line that explains this much has the right parents to start from. A poorer one has stand-ins.
 
 
 @dataclass
@@ -318,15 +317,11 @@ def backward_steps(search: Search, parents: list[int], tuning: Tuning) -> list[i
 
 # %% ../../nbs/api/learn/05_search.ipynb #b1b0ff15
 def find_parents(search: Search) -> list[int]:
-    parents = search.required
     if search.is_number:
         lined = line_parents(search)
-        fit = Smoother(search.rows.columns(search.rows.slots(lined)))
-        value = search.rows.x[:, search.variable, None]
-        if is_straight(search, lined, fit):
+        if is_straight(search, lined, Smoother(search.rows.columns(search.rows.slots(lined)))):
             return lined
-        parents = lined if fit.residual(value).var() < (1 - LINED_SHARE) * value.var() else parents
-    grown, tuning = forward_steps(search, parents)
+    grown, tuning = forward_steps(search, search.required)
     parents = with_twins(search, grown)
     return sorted(backward_steps(search, parents, tuning if parents == grown else search.tuning(parents)))
 

@@ -63,7 +63,7 @@ def _values(data: Data, parents: Sequence[int]) -> Tensor:
 
 # %% ../../nbs/api/learn/03_smoother.ipynb #cd3c9f59
 def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
-    """The tuning for the `(n, k)` `target`, from two pilot regressions on up to 3,000 rows."""
+    """The tuning for the `(n, k)` `target`, from a pilot regression on up to 3,000 rows."""
     bends = dict.fromkeys(parents, 1.0)
     n = min(len(data), 3000)
     if len(parents) < 2:
@@ -76,17 +76,16 @@ def tune(data: Data, parents: Sequence[int], target: Tensor) -> Tuning:
     values = _values(data, parents)[:, :n]
     sizes = [len(views(data, parent).values) for parent in parents]
     count = max(1, min(128, n // 4))
-    for _ in range(2):
-        frequency = _frequencies(data, bends, count).to(values)
-        phases = frequency @ values
-        waves = phases.cos()
-        waves.addmm_(waves @ frame.T, frame, alpha=-1)
-        gram = (waves @ waves.T).cpu().double() + torch.eye(count)
-        weights = solved(gram, (left @ waves.T).cpu().double().T).T.to(waves)
-        slopes = (frequency.T[1:, None] * weights).flatten(0, 1) @ phases.sin_()
-        variation = (slopes - slopes.mean(dim=1, keepdim=True)).view(sum(sizes), -1).square().sum(dim=1).cpu()
-        own = torch.stack([part.mean() for part in variation.split(sizes)]).sqrt().clamp(min=1e-30)
-        bends = dict(zip(parents, (own / own.norm()).clamp(min=0.03).tolist()))
+    frequency = _frequencies(data, bends, count).to(values)
+    phases = frequency @ values
+    waves = phases.cos()
+    waves.addmm_(waves @ frame.T, frame, alpha=-1)
+    gram = (waves @ waves.T).cpu().double() + torch.eye(count)
+    weights = solved(gram, (left @ waves.T).cpu().double().T).T.to(waves)
+    slopes = (frequency.T[1:, None] * weights).flatten(0, 1) @ phases.sin_()
+    variation = (slopes - slopes.mean(dim=1, keepdim=True)).view(sum(sizes), -1).square().sum(dim=1).cpu()
+    own = torch.stack([part.mean() for part in variation.split(sizes)]).sqrt().clamp(min=1e-30)
+    bends = dict(zip(parents, (own / own.norm()).clamp(min=0.03).tolist()))
     unexplained = (left - weights @ waves).square().sum() / (n - count / 2)
     return Tuning(bends, MANY_WAVES if unexplained < (1 - CURVED_SHARE) * left.square().sum() / n else FEW_WAVES)
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['WINDOW', 'BESIDE', 'GAP', 'SMOOTH', 'MISMATCH', 'CUTOFF_ROWS', 'GRID_ROWS', 'UNEVEN_RATE', 'FAINT', 'VARYING_SPREAD',
-           'spacings', 'cutoffs', 'with_cutoffs', 'is_grid', 'faint_columns']
+           'spacings', 'cutoffs', 'constrain', 'with_cutoffs', 'is_grid', 'faint_columns']
 
 # %% ../../nbs/api/order/13_rules.ipynb #4a850057
 import math
@@ -55,14 +55,22 @@ def cutoffs(table: Tensor) -> list[tuple[int, int]]:
             found += [(cause, effect) for cause in causes.nonzero()[:, 0].tolist() if cause != effect]
     return found
 
-# %% ../../nbs/api/order/13_rules.ipynb #c80419aa
+# %% ../../nbs/api/order/13_rules.ipynb #f8a5c492
+def constrain(before: Tensor, evidence: Tensor) -> Tensor:
+    """The transitive `before`, with each pair that has `evidence` of coming in that order, if it still can."""
+    before, itself = before.clone(), torch.eye(len(before), dtype=torch.bool)
+    for i, j in evidence.nonzero()[evidence[evidence != 0].argsort(descending=True, stable=True)].tolist():
+        if not before[j, i] and not before[i, j]:
+            before |= (before | itself)[:, i].outer((before | itself)[j])
+    return before
+
+
 def with_cutoffs(before: Tensor, table: Tensor) -> Tensor:
     """The transitive matrix `before`, with each cutoff's cause ahead of its effect where that makes no cycle."""
-    before = before | torch.eye(len(before), dtype=torch.bool)
+    found = torch.zeros(before.shape)
     for cause, effect in cutoffs(table):
-        if not before[effect, cause]:
-            before = before | before[:, cause].outer(before[effect])
-    return before.fill_diagonal_(False)
+        found[cause, effect] = 1
+    return constrain(before, found)
 
 # %% ../../nbs/api/order/13_rules.ipynb #07ac58a2
 GRID_ROWS = 3  # At each value. Ranks are even too, but each has one row.

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MOST_CELLS', 'MOST_DRAWS', 'ENOUGH_ROWS', 'SHRINKS', 'CANDIDATE_CELLS', 'FEWEST_CANDIDATES', 'MOST_CANDIDATES',
-           'SWEEPS', 'weighed', 'effective_rows', 'resampled', 'redrawn', 'filled']
+           'SWEEPS', 'held_at', 'weighed', 'effective_rows', 'resampled', 'redrawn', 'filled']
 
 # %% ../../nbs/api/scm/11_evidence.ipynb #95cf8bd2
 import math
@@ -19,13 +19,14 @@ from .family import Noise, Parameters, uniform
 from .fixed_point import FixedPoint, Interventions
 
 # %% ../../nbs/api/scm/11_evidence.ipynb #1d3d53bb
-def _held(known: Tensor, drawn: Tensor) -> Tensor:
+def held_at(known: Tensor, drawn: Tensor) -> Tensor:
+    """`drawn`, except where `known` has a number."""
     return torch.where(known.isnan(), drawn, known)
 
 
 def weighed(model: FixedPoint, known: Tensor, do: Interventions, generator: Generator) -> tuple[Tensor, Tensor]:
     """A row for each row of `known`, which is NaN where it is not known, and the log of its weight."""
-    x = model.sample(len(known), {v: partial(_held, cells) for v, cells in enumerate(known.T)} | dict(do), generator)
+    x = model.sample(len(known), {v: partial(held_at, cells) for v, cells in enumerate(known.T)} | dict(do), generator)
     inputs = model.encode(x)
     weights = x.new_zeros(len(x))
     for variable in (~known.isnan()).any(dim=0).nonzero()[:, 0].tolist():

@@ -9,6 +9,7 @@ __all__ = ['Parameters', 'Noise', 'Family', 'uniform', 'Categorical', 'check_fam
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 from torch.nn.functional import one_hot
@@ -39,6 +40,10 @@ class Noise(NamedTuple):
     normal: Tensor = torch.zeros(0)
     gumbel: Tensor = torch.zeros(0)
     unbound: Tensor = torch.tensor(False)
+
+    def take(self, rows: Tensor | np.ndarray) -> "Noise":
+        """The noise of these rows."""
+        return Noise(*(part[rows] if part.ndim and len(part) else part for part in self))
 
 # %% ../../nbs/api/scm/05_family.ipynb #f9049451
 class Family(Protocol):

@@ -16,6 +16,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from ..scm.evidence import held_at
 from ..scm.family import Noise
 from .clock import calendar_columns
 from .column import Column
@@ -126,10 +127,6 @@ def stretches(depth: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
 
 
-def _held(cells: Tensor, values: Tensor) -> Tensor:
-    return torch.where(cells.isnan(), values, cells)
-
-
 def solution(
     model: Model, line: Timeline, noises: Sequence[Noise], fixed: Tensor, factual: Tensor | None = None
 ) -> Tensor:
@@ -138,12 +135,12 @@ def solution(
     x = first_guess(line, links)
     context = [variable for variable, column in enumerate(model.columns) if column.is_context]
     for rows in stretches(line.depth):
-        own = [Noise(*(part[rows] if part.ndim and len(part) else part for part in noise)) for noise in noises]
-        rules = {variable: partial(_held, cells) for variable, cells in enumerate(fixed[rows].T)}
+        own = [noise.take(rows) for noise in noises]
+        rules = {variable: partial(held_at, cells) for variable, cells in enumerate(fixed[rows].T)}
         pass_on(x, rows, line.depth, links)
         for _ in range(1 + np.ptp(line.depth[rows])):
             before = x[rows]
-            rules |= {v: partial(_held, before[:, v]) for v in context}
+            rules |= {v: partial(held_at, before[:, v]) for v in context}
             x[rows] = model.scm.solve(len(rows), own, rules, None if factual is None else factual[rows])
             pass_on(x, rows, line.depth, links)
             if (x[rows] - before)[:, context].abs().max() <= LAST_CHANGE:
