@@ -487,6 +487,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'fip_nb/effects/adjustment.py'),
                                            'fip_nb.effects.adjustment.best_adjustment': ( 'api/effects/adjustment.html#best_adjustment',
                                                                                           'fip_nb/effects/adjustment.py'),
+                                           'fip_nb.effects.adjustment.may_multiply': ( 'api/effects/adjustment.html#may_multiply',
+                                                                                       'fip_nb/effects/adjustment.py'),
                                            'fip_nb.effects.adjustment.under': ( 'api/effects/adjustment.html#under',
                                                                                 'fip_nb/effects/adjustment.py')},
             'fip_nb.effects.answers': { 'fip_nb.effects.answers.Contrasts': ( 'api/effects/answers.html#contrasts',

@@ -65,6 +65,7 @@ class CrossFit:
     once: bool = False  # Whether one deal is enough, because the answer will be averaged with others.
     clusters: np.ndarray | None = None
     search: bool = True
+    parts: int = FOLDS
 
     def __post_init__(self, deal: Deal) -> None:
         is_choice = self.link is Link.LOGIT
@@ -75,7 +76,7 @@ class CrossFit:
         levels = self.x[:, 0] * self.nominal[0] if self.treated else self.y.argmax(axis=1) * is_choice
         self.folds = []
         for _ in range(1 if self.once or len(responses) > REPEATS else deals(levels)):
-            for others, own in deal(FOLDS, levels):
+            for others, own in deal(self.parts, levels):
                 rows = to_learn_from(others, levels)
                 x = self.x[rows]
                 weights = self.weights[rows]
