@@ -92,16 +92,17 @@ def test_treatments_that_always_moved_together_cannot_be_set_apart(rng):
     assert model.effect("y", {"a": 0, "b": 2}, {"a": 0, "b": 0}, interval=True).upper["y"] == np.inf
 
 
-def test_the_rows_ranked_highest_do_not_gain_more_by_chance():
-    found = 0
-    for seed in range(6):
+def test_the_rows_ranked_highest_gain_neither_more_nor_less_by_chance():
+    answers = []
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         table = pd.DataFrame(rng.normal(size=(600, 5))).add_prefix("x").assign(t=rng.integers(2, size=600))
         table["y"] = table.t + table.x0 + rng.normal(size=600)
         model = fit(**table)
         top = table.loc[model.row_effects("y", "t").nlargest(150).index]
-        found += model.effect("y", "t", rows=top, interval=True).lower["y"] > 1
-    assert found <= 1
+        answers.append(model.effect("y", "t", rows=top, interval=True))
+    found = pd.concat(answers)
+    assert (found.lower > 1).mean() <= 1 / 6 and found.effect.mean() == pytest.approx(1, abs=0.1)
 
 
 def test_groups_are_tested(rng):

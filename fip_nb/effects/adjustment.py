@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .doses import DoseCurve, Spline
+from .doses import DoseCurve, Spline, fold_noise
 from .identify import Stage
 from .inputs import ROWS_PER_SPLINE, SMOOTH_KNOTS, Inputs
 from .question import HELD_ROWS
@@ -44,10 +44,10 @@ class OutcomeModel:
         return self.inputs(self.rows.array)
 
     def cross_fit(self, first: int, y: np.ndarray, link: Link) -> CrossFit:
-        """The regression on the inputs from number `first` on. Rows with guessed cells are one table of several."""
+        """The regression on the inputs from number `first` on."""
         deal = partial(self.rows.folds, rng=np.random.default_rng(self.seed))
         nominal = self.inputs.nominal[first:]
-        once = self.rows.filled is not None
+        once = self.rows.is_repeat
         clusters = self.rows.clusters
         # A treatment that whole clusters got has been drawn far fewer times than there are rows.
         worth = self.rows.worth / (design_effect(y, clusters) if first and clusters is not None else 1)
@@ -118,6 +118,10 @@ class Adjustment(OutcomeModel):
     def predict(self, x: np.ndarray, places: np.ndarray | None = None) -> np.ndarray:
         """The expected outcome, less any offset, for the inputs `x` of rows that have these `places` in the table."""
         return self.outcome(x, places) if self.levels else self.curve.smoothed(self.outcome(x, places), x[:, 0])
+
+    def recentred(self, x: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The same, with one mean response for all the folds, so that rows are not ranked by their fold."""
+        return self.predict(x, places) - fold_noise(self.outcome, x[:, 0], places)
 
     @cached_property
     def residuals(self) -> np.ndarray:

@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['STEP_BAR', 'STEP_ROWS', 'MOST_JUMPS', 'KNOT_COUNTS', 'STEP_KNOTS', 'BENT_KNOTS', 'KNOT_PRICE', 'GRID', 'SOME',
            'CLEARLY', 'FLATTEST', 'Spline', 'best_step', 'choose_spline', 'scores_of', 'steepness_of', 'mean_response',
-           'DoseCurve']
+           'fold_noise', 'DoseCurve']
 
 # %% ../../nbs/api/effects/05_doses.ipynb #bef85b22
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from ..stats.clusters import design_effect
-from ..stats.cross_fitting import CrossFit
+from ..stats.cross_fitting import CrossFit, Fold
 from ..stats.linear import SINGULAR, slopes_of, span_of
 
 # %% ../../nbs/api/effects/05_doses.ipynb #ebd0209c
@@ -135,14 +136,28 @@ def steepness_of(outcome: CrossFit, means: np.ndarray) -> np.ndarray:
     return (outcome.link.slope(means[:, -1:]) / usual).clip(FLATTEST)
 
 
-def mean_response(outcome: CrossFit, doses: np.ndarray) -> np.ndarray:
+def _response(outcome: CrossFit, predict: Callable[[np.ndarray], np.ndarray], doses: np.ndarray) -> np.ndarray:
+    """The mean of `predict` over the table's covariates, at each of `doses`."""
     grid = np.unique(doses)
     if len(grid) > GRID:
         grid = np.union1d(np.quantile(doses, np.linspace(0, 1, GRID)), np.linspace(grid[0], grid[-1], SOME))
     some = outcome.x[:: len(outcome.x) // SOME + 1, 1:]
     pairs = np.column_stack([grid.repeat(len(some)), np.tile(some, (len(grid), 1))])
-    curves = scores_of(outcome, outcome(pairs)).reshape(len(grid), len(some), -1).mean(axis=1)
+    curves = predict(pairs).reshape(len(grid), len(some), -1).mean(axis=1)
     return np.column_stack([np.interp(doses, grid, curve) for curve in curves.T])
+
+
+def mean_response(outcome: CrossFit, doses: np.ndarray) -> np.ndarray:
+    return _response(outcome, lambda x: scores_of(outcome, outcome(x)), doses)
+
+
+def fold_noise(outcome: CrossFit, doses: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """By how much the folds that left each row out exceed all the folds, in their mean response to its dose."""
+
+    def response(fold: Fold, used: np.ndarray) -> np.ndarray:
+        return _response(outcome, partial(outcome.predict, fold), doses)[used]
+
+    return outcome.averaged(response, places) - _response(outcome, outcome, doses)
 
 
 @dataclass(frozen=True)

@@ -72,24 +72,24 @@ def population_for(
     if all(map(is_value, question.settings)) and not any(question.is_natural(fit.inputs.readings[0].number)):
         ends = [population.doses(fit, arm)[0] for arm in (question.arms[0], question.arms[-1])]
 
-        def gain(inputs: np.ndarray, own: np.ndarray | None) -> np.ndarray:
-            return (fit.predict(under(inputs, ends[0]), own) - fit.predict(under(inputs, ends[1]), own))[:, -1]
+        def gain(inputs: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return np.subtract(*(fit.recentred(under(inputs, end), own) for end in ends))[:, -1]
 
         # Both sides must be predicted alike, or the folds alone would tell them apart.
         are_own = (places >= 0).all()
-        table = np.column_stack([table, gain(fit.x, np.arange(len(fit.x)) if are_own else None)])
-        asked = np.column_stack([asked, gain(x, places if are_own else None)])
+        table = np.column_stack([table, gain(fit.x, np.where(are_own, np.arange(len(fit.x)), -1))])
+        asked = np.column_stack([asked, gain(x, np.where(are_own, places, -1))])
     levels = range(fit.levels if fit.levels and not np.isnan(x[:, 0]).any() else 1)
     treated = (
         np.column_stack([t * (len(levels) > 1), rest])
         for t, rest in ((fit.x[:, 0], table), (np.nan_to_num(x[:, 0]), asked))
     )
     ratio = density_ratio(*treated)
-    on_table, on_people = (
+    on_table, on_asked = (
         np.column_stack([ratio(np.column_stack([np.full(len(rest), level), rest])) for level in levels])
         for rest in (table, asked)
     )
-    return replace(population, ratio=on_table, wanted=on_people.mean(axis=1))
+    return replace(population, ratio=on_table, wanted=on_asked.mean(axis=1))
 
 # %% ../../nbs/api/effects/12_estimation.ipynb #f768b8e4
 PICKED = 4  # Standard errors. By chance, fewer than one set of rows in 10,000 is further out.
@@ -267,7 +267,7 @@ def _filled_tables(sample: Sample, question: Question, estimand: Estimand) -> li
         tables = []
         for guess in itertools.islice(imputations(sample.observed, question.seed, leading), count):
             values = sample.values.index_put((sample.batch == OBSERVED,), guess.values)
-            tables.append(replace(sample, values=values, filled=sample.values.isnan()))
+            tables.append(replace(sample, values=values, filled=sample.values.isnan(), is_repeat=bool(tables)))
         sample.cache["completed"] = key, tables
     return sample.cache["completed"][1]
 

@@ -73,7 +73,7 @@ def _changes(rows: Sample, question: Question, estimand: Estimand, seed: int, er
         source.cache["single rows"] = fits[0], *_for_single_rows(fits[0])
     _, fit, best = source.cache["single rows"]
     first, second = (under(fit.inputs(values), population.doses(fit, arm)) for arm in question.arms)
-    change = best.predict(first, population.places) - best.predict(second, population.places)
+    change = best.recentred(first, population.places) - best.recentred(second, population.places)
     variance = np.broadcast_to(_variance(fit, first, second) if error else np.nan, change.shape)
     notes = poor_overlap(fits[0], population, question.arms)
     return np.stack([change, variance]), Answer(Estimate.plain(change[:1]), estimand, len(source), notes)

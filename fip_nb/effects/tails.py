@@ -56,6 +56,6 @@ class BulkAndTail:
         own = [term for term in terms if term[0].column == 0]
         return cls(bulk, own, beta[: len(own)], places)
 
-    def predict(self, x: np.ndarray, places: np.ndarray) -> np.ndarray:
+    def recentred(self, x: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The expected outcome, but for a part that does not depend on the treatment."""
-        return self.bulk.predict(x, self.places[places]) + evaluate(self.terms, x) @ self.beta
+        return self.bulk.recentred(x, self.places[places]) + evaluate(self.terms, x) @ self.beta

@@ -150,6 +150,7 @@ class Sample(Rows):
 
     drawn: "Sample | None" = None
     history: History | None = None
+    is_repeat: bool = False  # Whether these rows are a further guess at the gaps of a table that has had one.
 
     @property
     def training(self) -> "Sample":
