@@ -32,7 +32,7 @@ from fip_nb.effects.identify import (
     starts,
 )
 from .influence import influential_rows
-from .instrument import instrumented_means, lines_of, weakness
+from .instrument import instrumented_means, weakness
 from .means import Population, adjusted_means, regressions, staged_mean
 from .nesting import with_suspected_clusters
 from .overlap import poor_overlap
@@ -223,7 +223,7 @@ def _by_least_squares(rows: Sample, question: Question, estimand: Estimand, seed
         own = rows.take(is_member)
         if estimand.method == INSTRUMENT:
             batches = 1.0 * (own.batch.numpy()[:, None] == estimand.batches[1:])
-            means = instrumented_means(own, stage, np.hstack([batches, lines_of(own, estimand.via)]), question)
+            means = instrumented_means(own, stage, np.hstack([batches, own.lines(estimand.via)]), question)
             notes += weakness(replace(means, clusters=own.clusters), question.schema.labels_of(estimand.via))
         elif estimand.method == FRONT_DOOR:
             means = front_door_means(own, stage, estimand.via, question, seed)
@@ -264,7 +264,7 @@ def _filled_tables(sample: Sample, question: Question, estimand: Estimand) -> li
         return [sample]
     count = min(MOST_TABLES, max(FEWEST_TABLES, math.ceil(100 * share)))
     if sample.cache.get("completed", [None])[0] != (key := (leading, question.seed, count)):
-        tables = []
+        tables = list[Sample]()
         for guess in itertools.islice(imputations(sample.observed, question.seed, leading), count):
             values = sample.values.index_put((sample.batch == OBSERVED,), guess.values)
             tables.append(replace(sample, values=values, filled=sample.values.isnan(), is_repeat=bool(tables)))

@@ -20,7 +20,6 @@ from .agreement import Gap, gaps
 from ..learn.data import Data
 from ..learn.search import TEST_ROWS
 from ..stats.linear import critical, slopes_of, span_of
-from ..stats.terms import evaluate, lines
 from ..table.read import minimum_rows, width_of
 from ..table.sample import OBSERVED, Sample
 
@@ -61,8 +60,7 @@ SAME_SLOPE = 1e-5  # How often a shifted treatment seems to have changed its slo
 
 def covariate_frame(rows: Sample, covariates: Sequence[int]) -> np.ndarray:
     """An orthonormal basis of a constant and the covariates' lines."""
-    x = rows.array[:, list(covariates)]
-    return span_of(evaluate([(), *lines(x, [rows.columns[j].is_nominal for j in covariates])], x))
+    return span_of(np.column_stack([np.ones(len(rows)), rows.lines(covariates)]))
 
 
 def is_randomised(trial: Trial) -> bool:

@@ -91,13 +91,12 @@ def ordered_in_time(sample: Sample, structure: Structure, seed: int) -> Structur
     searches = _searches(keep_varying(table, torch.arange(min(len(table), SEARCHED_ROWS))), prior)
     costs = Costs([[] if is_fixed[j] else [search] for j, search in enumerate(searches)], before)
     order = costs.cheapest(structure.order)
-    least = costs.total(order)
-    moves = {j: [(costs.total(each) - least, each) for each in costs.moves(order, j)] for j in own}
+    reversal = costs.reversals(order)
     numbers = numbers.masked_fill(ahead_in(order) != ahead_in(structure.order), 0)
     for j in (j for j in own if not is_fixed[j]):
         for i in {*searches[j].owners[list(searches[j].best(frozenset(order[: order.index(j)])))].tolist()} & {*own}:
-            if losses := [loss for loss, each in moves[i] + moves[j] if each.index(j) < each.index(i)]:
-                numbers[i, j] = math.asinh(min(losses) - labels[i, j])
+            if (loss := reversal(i, j)) is not None:
+                numbers[i, j] = math.asinh(loss - labels[i, j])
                 numbers[j, i] = -numbers[i, j]
     confidence = structure.confidence.masked_fill(~is_fixed, 1)
     return with_evidence(

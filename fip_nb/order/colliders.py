@@ -94,6 +94,14 @@ class Costs:
             options.append(order[:place] + passed + order[new + 1 :])
         return options
 
+    def reversals(self, order: list[int]) -> Callable[[int, int], float | None]:
+        """For i ahead of j in `order`, the least that it costs to move either past the other, if that is allowed."""
+        least = self.total(order)
+        moves = cache(lambda column: [(self.total(each) - least, each) for each in self.moves(order, column)])
+        return lambda i, j: min(
+            (loss for loss, each in moves(i) + moves(j) if each.index(j) < each.index(i)), default=None
+        )
+
     def cheapest(self, order: list[int]) -> list[int]:
         for _ in range(PLACING_SWEEPS):
             start = order
@@ -115,11 +123,9 @@ def collider_odds(table: Tensor, order: list[int], before: Tensor) -> tuple[list
     costs = Costs([[each] for each in searches], before)
     backwards = list(nx.lexicographical_topological_sort(nx.DiGraph(before.numpy()), key=order[::-1].index))
     order = min(map(costs.cheapest, (order, backwards)), key=lambda found: round(costs.total(found), 4))
-    least = costs.total(order)
-    moves = {j: [(costs.total(each) - least, each) for each in costs.moves(order, j)] for j in order}
+    reversal = costs.reversals(order)
     odds = torch.zeros(len(order), len(order), dtype=torch.float64)
     for place, j in enumerate(order):
         for i in searches[j].best(frozenset(order[:place])):
-            losses = (loss for loss, each in moves[i] + moves[j] if each.index(j) < each.index(i))
-            odds[i, j] = math.asinh(max(0, round(min(losses, default=0), 4)))
+            odds[i, j] = math.asinh(max(0, round(reversal(i, j) or 0, 4)))
     return order, odds - odds.T

@@ -58,7 +58,8 @@ def cutoffs(table: Tensor) -> list[tuple[int, int]]:
 # %% ../../nbs/api/order/13_rules.ipynb #f8a5c492
 def constrain(before: Tensor, evidence: Tensor) -> Tensor:
     """The transitive `before`, with each pair that has `evidence` of coming in that order, if it still can."""
-    before, itself = before.clone(), torch.eye(len(before), dtype=torch.bool)
+    before = before.clone()
+    itself = torch.eye(len(before), dtype=torch.bool)
     for i, j in evidence.nonzero()[evidence[evidence != 0].argsort(descending=True, stable=True)].tolist():
         if not before[j, i] and not before[i, j]:
             before |= (before | itself)[:, i].outer((before | itself)[j])

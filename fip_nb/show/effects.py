@@ -121,7 +121,9 @@ def draw_overlap(fit: Adjustment, ax: Axes | None) -> Axes:
         unit = treatment.scale
         origin = treatment.center
         if reading.zero is not None:
-            name, unit, origin = f"log {name}", reading.scale, reading.centre + np.log(unit)
+            name = f"log {name}"
+            origin = reading.centre + np.log(unit)
+            unit = reading.scale
         expected, actual = (dose * unit + origin for dose in (fit.treatment.held_out[:, 0], t))
         ax.scatter(expected, actual, s=4, alpha=0.4, linewidths=0, rasterized=True)
         ends = np.array([expected.min(), expected.max()])

@@ -19,6 +19,7 @@ from torch import Tensor
 from ..runtime import seeds
 from ..scm.family import uniform
 from ..stats.basis import keep_varying
+from ..stats.terms import evaluate, lines
 from .column import Column
 from .design import Design
 from .lags import History
@@ -129,6 +130,11 @@ class Rows(Fields):
         """The user's names for the rows if they are all observed and known, and otherwise their places."""
         is_known = self.index is not None and bool((self.batch == OBSERVED).all())
         return self.index[self.places.numpy()] if self.index is not None and is_known else pd.Index(self.places.numpy())
+
+    def lines(self, numbers: Sequence[int]) -> np.ndarray:
+        """A linear model's design for these columns: each number, and an indicator for each level."""
+        x = self.array[:, list(numbers)]
+        return evaluate(lines(x, [self.columns[j].is_nominal for j in numbers]), x)
 
     def complete(self, numbers: Sequence[int]) -> Self:
         """The rows that have all these columns."""
