@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MATRICES', 'CYCLES', 'CYCLE_NATS', 'FIRST_TURNS', 'TURN_EVERY', 'BLOCK_QUERIES', 'FEWEST_TO_SPLIT', 'LAST_RIDGE',
-           'LAST_NATS', 'Objective', 'Match', 'Classify', 'Step', 'Schedule', 'keep_best', 'Cycle', 'cpu_blocks',
-           'held_rows', 'with_solved_last_layer', 'Trainer']
+           'REWEIGHTINGS', 'LEAST_SIZE', 'LAST_NATS', 'Objective', 'Match', 'Classify', 'Step', 'Schedule', 'keep_best',
+           'Cycle', 'cpu_blocks', 'held_rows', 'with_solved_last_layer', 'Trainer']
 
 # %% ../../nbs/api/learn/08_training.ipynb #3417b0c3
 import copy
@@ -181,18 +181,26 @@ def held_rows(n: int) -> int:
 
 # %% ../../nbs/api/learn/08_training.ipynb #5bed172b
 LAST_RIDGE = 0.1  # In rows. From 0.001 to 3, it changed the error on development seeds by 3%.
+REWEIGHTINGS = 4
+LEAST_SIZE = 0.05  # Of the mean error, so that a row which happens to be fitted exactly does not take over.
 LAST_NATS = 3.0  # The trained layer stays if it makes the held-out rows 20 times as likely.
 
 
 @torch.no_grad()
 def with_solved_last_layer(network: CausalTransformer, objective: Match, inputs: Tensor) -> CausalTransformer:
-    """A copy of `network` whose last layer is the least squares fit to `objective`."""
+    """A copy of `network` whose last layer minimises the loss of `objective`."""
     result = copy.deepcopy(network)
     for query, omega in enumerate(result.omega):
         counts = objective.weights[:, query] > 0
         states = pad(network.encode(inputs[counts], slice(query, query + 1))[0].T, (0, 1), value=1).double()
         left = objective.targets[counts, query, None] - states @ omega[:, :1].double()
-        omega[:, :1] += solved(states.T @ states + LAST_RIDGE * torch.eye(len(omega)), states.T @ left)
+        change = 0 * omega[:, :1].double()
+        for _ in range(REWEIGHTINGS):
+            size = (left - states @ change).abs()
+            weights = (size + LEAST_SIZE * size.mean() + 1e-12).rsqrt()
+            weighted = (states * weights / weights.mean()).T
+            change = solved(weighted @ states + LAST_RIDGE * torch.eye(len(omega)), weighted @ left)
+        omega[:, :1] += change
     return result
 
 # %% ../../nbs/api/learn/08_training.ipynb #9c9fcfbd
