@@ -346,6 +346,7 @@ def test_the_papers_preset_is_told_to_fit_again():
         paper.with_knowledge(Knowledge(forbidden=[("z", "t")]))
 
 
+@pytest.mark.slow
 def test_the_estimator_does_not_import_the_widget():
     script = "import sys; from fip_nb import FiP; print(*{'anywidget', 'ipywidgets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split() == []

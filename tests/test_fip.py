@@ -246,7 +246,7 @@ def test_global_state_is_left_alone():
 
     before, style = state(), dict(mpl.rcParams)
     with torch.no_grad():
-        model = FiP(progress=False).fit(named_scm("nonlingauss").sample(500, random_state=0))
+        model = FiP(progress=False).fit(named_scm("nonlingauss").sample(2000, random_state=0))
     model.sample(5), model.plot()
     assert model.columns_.mechanism["x2"] == "line + transformer"
     assert state() == before and dict(mpl.rcParams) | {"backend": None} == style | {"backend": None}

@@ -21,6 +21,7 @@ runpy.run_module("fip_nb.benchmarks.kernel", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_the_command_stores_a_result_and_a_picture(tmp_path):
     options = [
         "--device",
@@ -58,6 +59,7 @@ def test_a_crash_of_a_peer_is_recorded_and_one_of_ours_is_raised(monkeypatch):
         compare.compare(["torch path"], *where)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_cut_short_resumes_and_a_finished_one_starts_again(monkeypatch, tmp_path):
     seen = []
 
@@ -88,6 +90,7 @@ def test_the_newer_way_to_allow_tf32_is_left_as_it_was():
 
 
 @pytest.mark.skipif(bool(triton_refusal()), reason="needs Triton")
+@pytest.mark.slow
 def test_every_count_is_within_its_bound():
     table = cost_table(all_costs()).drop("host time over eager's")
     assert len(table) == 9 and table.met.all(), table

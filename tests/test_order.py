@@ -91,6 +91,7 @@ def test_a_format_1_model_has_confidences():
 
 
 @pytest.mark.filterwarnings("ignore::fip_nb.TableWarning")
+@pytest.mark.slow
 def test_the_development_tables_stay_in_order():
     tables = [
         (real, known_pairs(real)) for real in map(datasets.load_real_table, datasets.real_tables("development").index)

@@ -92,6 +92,7 @@ def test_treatments_that_always_moved_together_cannot_be_set_apart(rng):
     assert model.effect("y", {"a": 0, "b": 2}, {"a": 0, "b": 0}, interval=True).upper["y"] == np.inf
 
 
+@pytest.mark.slow
 def test_the_rows_ranked_highest_gain_neither_more_nor_less_by_chance():
     answers = []
     for seed in range(30):

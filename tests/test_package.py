@@ -30,6 +30,7 @@ datasets metrics demo benchmarks studies
 """.split()
 
 
+@pytest.mark.slow
 def test_the_wheel_fits_a_table_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(ROOT / "fip_nb", source / "fip_nb", ignore=shutil.ignore_patterns("__pycache__"))

@@ -10,6 +10,7 @@ import pytest
 from fip_nb.paper.pretrain import SIZES, draw, load, main
 
 
+@pytest.mark.slow
 def test_the_command_trains_the_plan_that_it_is_given(tmp_path):
     options = ["--size", "small", "--steps", "2", "--seed", "3"]
     subprocess.run([sys.executable, "-m", "fip_nb.paper.pretrain", tmp_path, *options], check=True, capture_output=True)

@@ -43,6 +43,7 @@ def weights(folder):
     return torch.cat([weight.flatten() for weight in network.parameters()])
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     pretrain(tmp_path / "whole", Recipe(**SMALL), progress=False)
     run = subprocess.Popen([sys.executable, "-m", "fip_nb.order.pretrain", tmp_path / "killed", *FLAGS])
@@ -55,6 +56,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     assert weights(tmp_path / "killed").equal(weights(tmp_path / "whole"))
 
 
+@pytest.mark.slow
 def test_two_processes(tmp_path):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     subprocess.run([*launcher, "-m", "fip_nb.order.pretrain", tmp_path / "two", *FLAGS], check=True, timeout=300)

@@ -147,6 +147,7 @@ def test_a_shift_of_five_deviations_with_a_weak_edge_beside_a_strong_one(bend):
         assert model.effect("y", {cause: 5.0}).effect["y"] == pytest.approx(truth, rel=0.15)
 
 
+@pytest.mark.slow
 def test_an_ill_conditioned_table():
     scm, table = draw(100, d=60, n=10_000)
     assert np.linalg.cond(table.corr()) > 1e6

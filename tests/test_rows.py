@@ -44,6 +44,7 @@ def test_a_long_table_from_the_default_seed_gives_its_effect():
     assert sampled_effect(model) == pytest.approx(5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_every_one_of_a_few_treated_rows_counts():
     rng, n = np.random.default_rng(0), 1_000_000
     t = 1 * (rng.permutation(n) < 300)

@@ -198,6 +198,7 @@ def test_what_a_series_cannot_do_is_said(model, shop):
             call()
 
 
+@pytest.mark.slow
 def test_drifting_series_do_not_stand_in_for_the_trend():
     for rng in map(np.random.default_rng, range(4, 9)):
         drifts = {

@@ -116,7 +116,7 @@ def choose_spline(
         return replace(splines[0], knots=splines[KNOT_COUNTS.index(BENT_KNOTS)].knots, by_tangent=False)
     return replace(splines[best], knots=splines[best and min(best + 1, len(KNOT_COUNTS) - 1)].knots)
 
-# %% ../../nbs/api/effects/05_doses.ipynb #e3c9eac7
+# %% ../../nbs/api/effects/05_doses.ipynb #120d3a42
 GRID = 200  # Doses at which the mean response is worked out. Among more, it is interpolated.
 SOME = 25  # Rows over which it is averaged.
 CLEARLY = 2  # In standard errors.
@@ -159,7 +159,7 @@ def fold_noise(outcome: CrossFit, doses: np.ndarray, places: np.ndarray) -> np.n
 
     return outcome.averaged(response, places) - _response(outcome, outcome, doses)
 
-
+# %% ../../nbs/api/effects/05_doses.ipynb #cee34064
 @dataclass(frozen=True)
 class DoseCurve:
     """The spline for a regression's dose, and the `heights` with which it replaces the mean response, if it does."""
