@@ -153,6 +153,8 @@ def mean_response(outcome: CrossFit, doses: np.ndarray) -> np.ndarray:
 
 def fold_noise(outcome: CrossFit, doses: np.ndarray, places: np.ndarray) -> np.ndarray:
     """By how much the folds that left each row out exceed all the folds, in their mean response to its dose."""
+    if (places < 0).all():
+        return np.zeros((len(doses), 1))
 
     def response(fold: Fold, used: np.ndarray) -> np.ndarray:
         return _response(outcome, partial(outcome.predict, fold), doses)[used]

@@ -265,7 +265,8 @@ def with_twins(search: Search, parents: list[int]) -> list[int]:
     return parents + [candidate for candidate in search.others(parents) if candidate in twins]
 
 
-def forward_steps(search: Search, parents: list[int]) -> tuple[list[int], Tuning]:
+def forward_steps(search: Search) -> tuple[list[int], Tuning]:
+    parents = search.required
     for _ in range(ROUNDS):
         tuning = search.tuning(parents)
         others = search.others(parents)
@@ -321,7 +322,7 @@ def find_parents(search: Search) -> list[int]:
         lined = line_parents(search)
         if is_straight(search, lined, Smoother(search.rows.columns(search.rows.slots(lined)))):
             return lined
-    grown, tuning = forward_steps(search, search.required)
+    grown, tuning = forward_steps(search)
     parents = with_twins(search, grown)
     return sorted(backward_steps(search, parents, tuning if parents == grown else search.tuning(parents)))
 

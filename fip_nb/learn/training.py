@@ -180,7 +180,7 @@ def held_rows(n: int) -> int:
     return min(n // 5, max(1500, min(n // 10, 4000)))
 
 # %% ../../nbs/api/learn/08_training.ipynb #5bed172b
-LAST_RIDGE = 0.1  # In rows. From 0.001 to 3, it changed the error on development seeds by 3%.
+LAST_RIDGE = 0.1  # In rows, so it matters only in directions that hardly any row shows.
 REWEIGHTINGS = 4
 LEAST_SIZE = 0.05  # Of the mean error, so that a row which happens to be fitted exactly does not take over.
 LAST_NATS = 3.0  # The trained layer stays if it makes the held-out rows 20 times as likely.
